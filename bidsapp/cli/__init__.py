@@ -1,0 +1,1 @@
+"""The commands: arguments in, settings and exit codes out."""

@@ -1,0 +1,1 @@
+"""What both group analyses need: splits, covariates, site effects, associations."""

@@ -1,0 +1,58 @@
+"""Dividing, resampling and permuting people, always with relatives kept together."""
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.errors import DataError
+
+
+def assign_folds(
+    family: np.ndarray, n_folds: int, rng: np.random.Generator, *balance: np.ndarray
+) -> np.ndarray:
+    """Each person's fold, from 0. The folds are alike in size and in each of `balance`, the first foremost.
+
+    Families are sorted by size and by their `balance` values (numbers or names), and each run of
+    `n_folds` families is dealt at random, the larger families to the emptier folds.
+    """
+    _, first, members, sizes = np.unique(family, return_index=True, return_inverse=True, return_counts=True)
+    if len(sizes) < n_folds:
+        raise DataError(f"{len(sizes)} unrelated people or families are too few for {n_folds} folds.")
+    ranks = [pd.factorize(np.asarray(values)[first], sort=True)[0] for values in reversed(balance)]
+    order = np.lexsort([rng.random(len(sizes)), *ranks, -sizes])
+    fold_of, filled = np.empty(len(sizes), int), np.zeros(n_folds)
+    for start in range(0, len(order), n_folds):
+        dealt = order[start : start + n_folds]
+        fold_of[dealt] = np.argsort(filled + rng.random(n_folds))[: len(dealt)]
+        filled[fold_of[dealt]] += sizes[dealt]
+    return fold_of[members]
+
+
+def subsample(family: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """The positions of the people in a random `fraction` of the families."""
+    families = np.unique(family)
+    chosen = rng.choice(families, max(1, round(fraction * len(families))), replace=False)
+    return np.flatnonzero(np.isin(family, chosen))
+
+
+def bootstrap_weights(family: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Shape (draws, people): how often each person is drawn when families are drawn with replacement."""
+    families, members = np.unique(family, return_inverse=True)
+    return rng.multinomial(len(families), np.full(len(families), 1 / len(families)), n_draws)[:, members]
+
+
+def one_per_family(family: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The positions of one random member of each family."""
+    order = rng.permutation(len(family))
+    return np.sort(order[np.unique(family[order], return_index=True)[1]])
+
+
+def permutations(family: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Shape (draws, people): orders in which whole families change places with others of their size."""
+    _, members, sizes = np.unique(family, return_inverse=True, return_counts=True)
+    orders = np.empty((n_draws, len(family)), int)
+    by_family = np.argsort(members, kind="stable")
+    for size in np.unique(sizes):
+        blocks = by_family[sizes[members[by_family]] == size].reshape(-1, size)
+        swaps = rng.permuted(np.tile(np.arange(len(blocks)), (n_draws, 1)), axis=1)
+        orders[:, blocks.ravel()] = blocks[swaps].reshape(n_draws, -1)
+    return orders

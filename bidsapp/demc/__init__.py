@@ -1,0 +1,1 @@
+"""Deep embedded multimodal clustering."""

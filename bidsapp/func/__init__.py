@@ -1,0 +1,1 @@
+"""From BOLD series to connectomes."""

@@ -1,0 +1,1 @@
+"""Readers of BIDS datasets, users' tables and other tools' results."""

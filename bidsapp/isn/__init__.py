@@ -1,0 +1,1 @@
+"""Independently salient networks."""

@@ -1,0 +1,1 @@
+"""The derivatives dataset: its file names, and how it is written and read back."""

@@ -1,0 +1,1 @@
+"""Every output's file name, and what its columns mean."""

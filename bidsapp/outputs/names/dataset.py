@@ -1,0 +1,35 @@
+"""The files and folders of the dataset as a whole, and those that every group result has."""
+
+import re
+from pathlib import Path
+
+DESCRIPTION = "dataset_description.json"
+GROUP = "group"
+GROUP_PAGE = "group.html"
+QUALITY = f"{GROUP}/quality.tsv"
+FAILURES = "logs/failures"
+CITATION = "logs/CITATION.md"
+BIBLIOGRAPHY = "logs/CITATION.bib"
+
+# Inside a result folder.
+SUMMARY = "summary.json"
+SETTINGS = "settings.toml"
+LEFT_OUT = "left_out.tsv"
+MODEL = "model"
+STEPS = "steps"
+FIGURES = "figures"
+
+BIDSIGNORE = ("*.html", GROUP, "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(path.name.removesuffix(".gz")).with_suffix(".json")
+
+
+def participant_page(output_dir: Path, participant_id: str) -> Path:
+    return output_dir / f"{participant_id}.html"
+
+
+def result_dir(output_dir: Path, *parts: str | None) -> Path:
+    """``group/isn-age-label`` for the parts ``isn``, ``age`` and ``label``; empty parts are skipped."""
+    return output_dir / GROUP / "-".join(re.sub(r"[^\w.-]", "_", part) for part in parts if part)

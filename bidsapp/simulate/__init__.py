@@ -1,0 +1,1 @@
+"""Cohorts with planted answers, for the demo, the tests and the benchmarks."""

@@ -1,0 +1,1 @@
+"""What all image code needs: grids, resampling, smoothing, registration, atlases."""
