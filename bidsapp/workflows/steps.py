@@ -64,7 +64,7 @@ class Step:
 
     def discard_outdated(self) -> None:
         """Remove what earlier inputs or settings left, unless another job is at this step already."""
-        replaced = [path for path in self.record.parent.glob(self.replaces)] if self.replaces else []
+        replaced = list(self.record.parent.glob(self.replaces)) if self.replaces else []
         if replaced or self.record.exists():
             with suppress(TimeoutError), records.locked(self.record, wait=False):
                 if not self.is_current():
