@@ -26,6 +26,21 @@ class Grid(NamedTuple):
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
+    def respaced(self, spacing: float | np.ndarray) -> "Grid":
+        """A grid with the same axes and centre, and voxels of `spacing` mm, that spans this one."""
+        step, last = spacing / self.spacing, np.array(self.shape) - 1
+        new_last = np.ceil(last / step - 1e-3)
+        to_old = from_matvec(np.diag(step), (last - new_last * step) / 2)
+        return Grid(tuple(int(n) + 1 for n in new_last), self.affine @ to_old)
+
+    def cropped(self, box: tuple[slice, ...]) -> "Grid":
+        shift = from_matvec(np.eye(3), [part.start for part in box])
+        return Grid(tuple(part.stop - part.start for part in box), self.affine @ shift)
+
+    def moved(self, matrix: np.ndarray) -> "Grid":
+        """The grid whose points are this one's, mapped by a (4, 4) matrix."""
+        return Grid(self.shape, matrix @ self.affine)
+
 
 SPM_GRID = Grid((121, 145, 121), from_matvec(np.diag([-1.5, 1.5, 1.5]), [90, -126, -72]))
 
@@ -37,3 +52,17 @@ def resample(volume: Volume, grid: Grid, order: int = 1) -> Volume:
         volume.data, to_source, output_shape=grid.shape, order=order, mode="grid-constant"
     )
     return Volume(data, grid.affine)
+
+
+def bounding_box(mask: Volume, margin: float = 0) -> tuple[slice, ...]:
+    """The voxels within `margin` mm of the box round a mask that is not empty."""
+    box = []
+    for axis, extra in enumerate(np.ceil(margin / voxel_sizes(mask.affine)).astype(int)):
+        filled = np.flatnonzero(mask.data.any(axis=tuple({0, 1, 2} - {axis})))
+        start, stop = int(filled[0] - extra), int(filled[-1] + extra + 1)
+        box.append(slice(max(start, 0), min(stop, mask.data.shape[axis])))
+    return tuple(box)
+
+
+def crop(volume: Volume, box: tuple[slice, ...]) -> Volume:
+    return Volume(np.ascontiguousarray(volume.data[box]), Grid.of(volume).cropped(box).affine)

@@ -1,15 +1,29 @@
 """The one reading of an image file and its header, which every library is then handed."""
 
+import logging
+import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError, SpatialImage
 
-from bidsapp.errors import DataError, MissingInputError
+from bidsapp.errors import DataError, MissingInputError, NeurolatentError
 
 MAX_VOXELS = 512**3
+"""In one volume."""
+MAX_VALUES = 2**32
+"""In all the volumes of a series."""
+
+_MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
+_UNREADABLE = (OSError, EOFError, ValueError, OverflowError, zlib.error, ImageFileError, HeaderDataError)
+
+logger = logging.getLogger(__name__)
 
 
 class Volume(NamedTuple):
@@ -19,19 +33,79 @@ class Volume(NamedTuple):
     affine: np.ndarray
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn what a damaged file raises in the block into an error that names the file."""
+    try:
+        yield
+    except NeurolatentError:
+        raise
+    except _UNREADABLE as error:
+        cause = " ".join(str(error).split())
+        raise DataError(f"{path.name} is damaged, cut short or not an image: {cause}") from error
+
+
+def open_image(path: Path) -> nib.Nifti2Image:
+    """An image of three or more axes with its voxels still on disk; read them inside `reading(path)`.
+
+    Its affine is in mm. Of the file's header it keeps the step and the unit of the fourth axis.
+    """
+    if not path.exists():
+        hint = " It is a link whose content has not been fetched (datalad get)." if path.is_symlink() else ""
+        raise MissingInputError(f"{path.name} does not exist.{hint}")
+    with reading(path):
+        stored = nib.load(path)
+        if not isinstance(stored, SpatialImage) or stored.get_data_dtype().kind not in "iuf":
+            raise DataError(f"{path.name} does not hold one real number for each voxel.")
+        _check_shape(path, stored.shape)
+        image = nib.Nifti2Image(stored.dataobj, _affine_in_mm(path, stored))
+        image.header.set_zooms(image.header.get_zooms()[:3] + tuple(np.abs(stored.header.get_zooms()[3:])))
+        image.header["xyzt_units"] = nib.nifti1.unit_codes["mm"] | _unit_codes(stored) & 0b111000
+    return image
+
+
 def load_volume(path: Path) -> Volume:
     """Read a 3D image as float32, with zero in place of values that are not finite."""
-    if not path.exists():
-        hint = " It is a link whose content has not been fetched." if path.is_symlink() else ""
-        raise MissingInputError(f"{path.name} does not exist.{hint}")
-    try:
-        image = nib.load(path)
-        assert isinstance(image, nib.spatialimages.SpatialImage)
-        if np.prod(image.shape, dtype=float) > MAX_VOXELS:
-            raise DataError(f"{path.name} has shape {image.shape}; the limit is {MAX_VOXELS} voxels.")
-        data = np.squeeze(image.get_fdata(dtype=np.float32))
-    except (OSError, EOFError, zlib.error, nib.filebasedimages.ImageFileError) as error:
-        raise DataError(f"{path.name} cannot be read as an image: {error}") from error
-    if data.ndim != 3:
+    image = open_image(path)
+    if math.prod(image.shape[3:]) != 1:
         raise DataError(f"{path.name} has shape {image.shape}, where one 3D volume is needed.")
-    return Volume(np.nan_to_num(data, nan=0, posinf=0, neginf=0), image.affine)
+    with reading(path):
+        data = np.array(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
+    data[~np.isfinite(data)] = 0
+    return Volume(data, image.affine)
+
+
+def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
+    sizes = tuple(map(int, shape))
+    if len(sizes) < 3 or min(sizes[:3]) < 2 or min(sizes) < 1:
+        raise DataError(f"{path.name} has shape {sizes}, which is not that of a volume.")
+    if math.prod(sizes[:3]) > MAX_VOXELS or math.prod(sizes) > MAX_VALUES:
+        raise DataError(
+            f"{path.name} has shape {sizes}; the limit is {MAX_VOXELS:,} voxels in a volume "
+            f"and {MAX_VALUES:,} in a series."
+        )
+
+
+def _unit_codes(stored: SpatialImage) -> int:
+    return int(stored.header["xyzt_units"]) if isinstance(stored, nib.Nifti1Pair) else 0
+
+
+def _affine_in_mm(path: Path, stored: SpatialImage) -> np.ndarray:
+    """NIfTI's sform if it is set and usable, else its qform; for other formats, nibabel's reading."""
+    forms = _coded_forms(stored.header) if isinstance(stored, nib.Nifti1Pair) else [stored.affine]
+    usable = [form for form in forms if np.isfinite(form).all() and np.linalg.matrix_rank(form[:3, :3]) == 3]
+    if not usable:
+        raise DataError(
+            f"{path.name} has neither a usable sform nor a usable qform, so left cannot be told from right."
+        )
+    if np.linalg.det(usable[0]) * np.linalg.det(usable[-1]) < 0:
+        logger.warning("%s: the sform and the qform disagree on left and right; using the sform.", path.name)
+    scale = _MM_PER_UNIT_CODE.get(_unit_codes(stored) & 0b111, 1.0)
+    return np.diag([scale, scale, scale, 1]) @ usable[0]
+
+
+def _coded_forms(header: nib.Nifti1Header) -> list[np.ndarray]:
+    forms = [header.get_sform()] if header["sform_code"] > 0 else []
+    if header["qform_code"] > 0 and np.linalg.norm([header[f"quatern_{q}"] for q in "bcd"]) < 1 + 1e-6:
+        forms.append(header.get_qform())
+    return forms

@@ -11,7 +11,8 @@ from bidsapp.spatial.images import Volume, load_volume
 
 SPACE = "MNI152NLin2009cAsym"
 PACKAGED_ATLASES = ("DesikanKilliany", "HarvardOxford", "Schaefer100")
-TISSUES = ("GM", "WM", "CSF")
+Tissue = Literal["GM", "WM", "CSF"]
+TISSUES: tuple[Tissue, ...] = ("GM", "WM", "CSF")
 
 _FILES = {
     "brain": "res-01_desc-brain_T1w",
@@ -33,7 +34,7 @@ def _resource(name: str) -> Path:
 
 
 @cache
-def template(part: Literal["brain", "head", "mask", "GM", "WM", "CSF"]) -> Volume:
+def template(part: Literal["brain", "head", "mask"] | Tissue) -> Volume:
     """The brain at 1 mm, or another part at 2 mm. The array is shared between callers: do not change it."""
     return load_volume(_resource(f"{_FILES[part]}.nii.gz"))
 

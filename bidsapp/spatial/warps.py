@@ -1,0 +1,87 @@
+"""Displacement fields: applying them, their Jacobian, and their files in ITK's convention."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import nibabel as nib
+import numpy as np
+import torch
+from torch import Tensor
+
+from bidsapp.errors import DataError
+from bidsapp.files import atomic
+from bidsapp.spatial.grids import Grid
+from bidsapp.spatial.images import Volume, open_image, reading
+from bidsapp.spatial.sampling import grid_points, regrid, sample, tensor
+
+_RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+
+
+class Warp(NamedTuple):
+    """For each voxel of the target's grid, the step in RAS mm to the matching point of the source.
+
+    So the warp that brings an image from T1w to template space is defined on a template grid.
+    """
+
+    displacement: np.ndarray
+    """Shape (x, y, z, 3)."""
+    affine: np.ndarray
+
+    @classmethod
+    def from_points(cls, points: np.ndarray | Tensor, grid: Grid) -> "Warp":
+        """From the source's point (x, y, z, 3) for each voxel of `grid`."""
+        return cls((tensor(np.asarray(points)) - grid_points(grid)).numpy(), grid.affine)
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.displacement.shape[:3], self.affine)
+
+    def points(self) -> Tensor:
+        """The source's point for each voxel, in mm, shape (x, y, z, 3)."""
+        return grid_points(self.grid) + tensor(self.displacement)
+
+    def map(self, points: Tensor) -> Tensor:
+        """The source's points for any points (..., 3) of the target."""
+        return points + sample(Volume(*self), points, "border")
+
+    def on(self, grid: Grid) -> "Warp":
+        """The same warp on another grid of the target's space."""
+        return Warp(*regrid(Volume(*self), grid, "border"))
+
+    def apply(self, source: Volume, order: int = 1) -> Volume:
+        """A 3D or 4D volume on this warp's grid, as float32; `order` 0 keeps labels. Zero outside."""
+        return Volume(sample(source, self.points(), order=order).numpy(), self.affine)
+
+    def jacobian(self) -> np.ndarray:
+        """The source's volume for each unit of the target's, shape (x, y, z); not positive at a fold."""
+        return determinant(self.points().movedim(-1, 0)).numpy() / float(np.linalg.det(self.affine))
+
+
+def determinant(positions: Tensor) -> Tensor:
+    """Of the derivative of positions (3, x, y, z) by the voxel indices, from central differences."""
+    a, b, c = torch.gradient(positions.contiguous(), dim=(1, 2, 3))
+    return (
+        a[0] * (b[1] * c[2] - b[2] * c[1])
+        + a[1] * (b[2] * c[0] - b[0] * c[2])
+        + a[2] * (b[0] * c[1] - b[1] * c[0])
+    )
+
+
+def write_warp(path: Path, warp: Warp) -> None:
+    """Write a vector image in LPS mm, as ANTs and nitransforms (``fmt="itk"``) read it."""
+    image = nib.Nifti1Image((warp.displacement * _RAS_TO_LPS)[:, :, :, None].astype(np.float32), warp.affine)
+    image.set_qform(warp.affine, code="scanner")
+    image.set_sform(warp.affine, code="scanner")
+    image.header.set_intent("vector")
+    image.header.set_xyzt_units("mm")
+    with atomic(path) as temporary:
+        image.to_filename(temporary)
+
+
+def read_warp(path: Path) -> Warp:
+    """Read a displacement field in ITK's convention."""
+    image = open_image(path)
+    if image.shape[3:] != (1, 3):
+        raise DataError(f"{path.name} has shape {image.shape}; a displacement field has (x, y, z, 1, 3).")
+    with reading(path):
+        return Warp(np.asarray(image.dataobj, np.float32)[:, :, :, 0] * _RAS_TO_LPS, image.affine)
