@@ -1,8 +1,11 @@
 """Faults that the user can mend, each with its exit code from the BIDS execution specification."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_MOST_PROBLEMS = 30
 
 
 class NeurolatentError(Exception):
@@ -47,6 +50,25 @@ class OutputError(NeurolatentError):
     exit_code = 73
 
 
+class AbortError(NeurolatentError):
+    """The run was interrupted, or lost a worker."""
+
+
+def explain(error: BaseException) -> NeurolatentError:
+    """Any exception as a fault that can be shown without its traceback."""
+    if isinstance(error, NeurolatentError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return AbortError("Interrupted. The same command resumes the run.")
+    if isinstance(error, MemoryError):
+        return NeurolatentError("Out of memory. Give the job more, or lower --nprocs.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG):
+        return OutputError(f"Cannot write {error.filename or 'a file'}: {error.strerror}.")
+    if isinstance(error, OSError):
+        return NeurolatentError(f"{error}.")
+    return NeurolatentError(f"Unexpected {type(error).__name__}: {error}. Add -vv to see where.")
+
+
 class Problems:
     """Collects faults, so that the user hears of all of them at once."""
 
@@ -65,7 +87,10 @@ class Problems:
         """Raise one error that holds every message, of the kind of the first."""
         if self._found:
             lines = dict.fromkeys(line for message in self._found for line in message.splitlines())
-            raise type(next(iter(self._found.values())))("\n".join(lines))
+            shown = list(lines)[:_MOST_PROBLEMS]
+            if len(lines) > _MOST_PROBLEMS:
+                shown.append(f"There are {len(lines) - _MOST_PROBLEMS} more problems.")
+            raise type(next(iter(self._found.values())))("\n".join(shown))
 
 
 def some(items: Iterable[object], most: int = 3) -> str:

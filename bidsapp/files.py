@@ -42,6 +42,10 @@ def atomic(path: Path) -> Iterator[Path]:
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def sidecar(path: Path) -> Path:
+    return path.with_name(path.name.removesuffix(".gz")).with_suffix(".json")
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8")

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.cohort.combat import site_effects
-from bidsapp.cohort.design import Design, encode, learn_coding
-from bidsapp.errors import DataError
+from bidsapp.cohort.design import Design, encode, learn_coding, level_names
+from bidsapp.errors import DataError, some
 
 MIN_SITE_SIZE = 5
 _BLOCK_VALUES = 2**22
@@ -75,6 +75,17 @@ class Adjustment:
             covariates = encode(design.covariates, coding).astype(np.float32)
             adjusted -= covariates @ self.arrays["covariate_effects"]
         return adjusted
+
+    def require_known_levels(self, design: Design) -> None:
+        """Refuse a new cohort that spells a category otherwise than the training people did."""
+        known = _kept(design)
+        for name, code in (self.description["kept"] | self.description["covariates"]).items():
+            found = set(level_names(known[name]).dropna()) if "levels" in code and name in known else set()
+            if unseen := sorted(found.difference(code.get("levels", ()))):
+                raise DataError(
+                    f"The column {name} holds {some(unseen)}, but the model was fitted on "
+                    f"{some(code['levels'], 10)}."
+                )
 
     def unharmonised(self, design: Design) -> np.ndarray:
         """True for the people whose site was left as it is although others were harmonised."""

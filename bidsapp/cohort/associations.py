@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from bidsapp.cohort.design import Design, encode, learn_coding
+from bidsapp.cohort.design import Design, encode, is_quantity, learn_coding
 from bidsapp.cohort.splits import permutations
 
 _DRAWS_AT_ONCE = 250
@@ -29,7 +29,7 @@ def associate(
     from both variables. With no draws, or nothing left to vary, the p-value is NaN.
     """
     rows = np.flatnonzero(first.notna().to_numpy() & second.notna().to_numpy())
-    n_numeric = sum(pd.api.types.is_numeric_dtype(values) for values in (first, second))
+    n_numeric = sum(is_quantity(values.iloc[rows]) for values in (first, second))
     measure = ("cramers_v", "eta_squared", "r")[n_numeric]
     if len(rows) < 4:
         return Association(len(rows), measure, np.nan, np.nan)

@@ -81,12 +81,22 @@ class Design:
 Coding = Mapping[str, dict[str, Any]]
 
 
+def looks_coded(column: pd.Series) -> bool:
+    """Whether numbers may be codes for categories: three to five small whole numbers, each used often."""
+    levels = column.dropna().unique()
+    return 3 <= len(levels) <= min(5, len(column) / 4) and set(levels) <= set(range(-1, 10))
+
+
+def is_quantity(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not looks_coded(column)
+
+
 def learn_coding(frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
     """How each column becomes centred numbers: its mean and spread, or the share of each of its levels."""
     return {
         name: {"mean": float(column.mean()), "scale": float(column.std(ddof=0)) or 1.0}
-        if pd.api.types.is_numeric_dtype(column)
-        else {"levels": column.dropna().astype(str).value_counts(normalize=True).sort_index().to_dict()}
+        if is_quantity(column)
+        else {"levels": level_names(column).value_counts(normalize=True).sort_index().to_dict()}
         for name, column in frame.items()
         if column.notna().any()
     }
@@ -99,7 +109,7 @@ def encode(frame: pd.DataFrame, coding: Coding) -> np.ndarray:
         if name not in frame:
             raise DataError(f"The model was fitted with the column {name}, which these people lack.")
         if "levels" in code:
-            values = frame[name].astype(str)
+            values = level_names(frame[name])
             known = values.isin(code["levels"]).to_numpy()
             levels = list(code["levels"].items())[1:]
             columns += [((values == level).to_numpy() - share) * known for level, share in levels]
@@ -108,6 +118,11 @@ def encode(frame: pd.DataFrame, coding: Coding) -> np.ndarray:
         else:
             raise DataError(f"The model was fitted with numbers in {name}, but these people have categories.")
     return np.column_stack(columns) if columns else np.empty((len(frame), 0))
+
+
+def level_names(column: pd.Series) -> pd.Series:
+    """Values as text, in which the code 1 is the same whether it was read as a number or not."""
+    return column.astype(str).str.removesuffix(".0")
 
 
 def _frame(values: Any, n_people: int) -> pd.DataFrame:

@@ -1,11 +1,23 @@
 """Who is analysed, and what is known of them."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsapp.cohort.design import Design
+from bidsapp.cohort.design import MIN_PEOPLE, Design
+from bidsapp.errors import DataError, Problems, UsageError, some
+from bidsapp.inputs.criteria import passes
+from bidsapp.inputs.phenotypes import Phenotypes
+from bidsapp.inputs.variables import Variables
+from bidsapp.settings import PeopleSettings
+from bidsapp.visits import ID_COLUMNS, Visit, natural_order
+
+_DEMOGRAPHICS = {"age": ("age",), "sex": ("sex", "gender")}
+_SCAN_CONFOUNDS = {"head_size": "head_size", "motion": "mean_fd"}
+_MIN_REFERENCE = 10
 
 
 @dataclass(frozen=True)
@@ -26,3 +38,136 @@ class People:
     """Those of site, age, sex, head_size and motion that are known, with missing values."""
     left_out: pd.DataFrame
     """participant_id, session_id and reason."""
+
+
+def select_people(
+    phenotypes: Phenotypes,
+    quality: pd.DataFrame,
+    visits: Iterable[Visit],
+    settings: PeopleSettings,
+    target: str | None,
+    fitting: bool,
+) -> People:
+    """Apply the tests, drop visits that lack a needed value, and report all faults in the columns at once."""
+    problems = Problems()
+    usable = sorted(set(visits), key=natural_order)
+    reasons = _without_data(phenotypes.listed, quality, usable)
+    for test in settings.include:
+        passed = _pass_all([test], phenotypes, usable, problems)
+        reasons |= {
+            visit: f"Does not pass {test}" for visit, ok in zip(usable, passed, strict=True) if not ok
+        }
+        usable = [visit for visit in usable if visit not in reasons]
+
+    variables = Variables(phenotypes, usable, settings, problems)
+    score = variables.target(target, fitting)
+    covariates, clinical = variables.frame(settings.covariates), variables.frame(settings.clinical)
+    site = variables.grouping(settings.site, "site")
+    family = variables.grouping(settings.family, "family_id", keep_case=True)
+    harmonising = site is not None and site.nunique() > 1
+    demographics = variables.known(_DEMOGRAPHICS, "to harmonise the sites" if harmonising else None)
+    reference = _pass_all(settings.reference if fitting else (), phenotypes, usable, problems)
+    problems.raise_any()
+
+    needed = [column for _, column in covariates.items()] + ([] if site is None else [site])
+    if score is not None and fitting:
+        if any(column.name == score.name for column in needed):
+            raise UsageError(f"{score.name} cannot be both the target and a covariate or the site.")
+        needed.insert(0, score)
+    for column in needed:
+        reasons = {usable[i]: f"No value of {column.name}" for i in np.flatnonzero(column.isna())} | reasons
+    rows = np.flatnonzero([visit not in reasons for visit in usable])
+    ids = pd.DataFrame(usable, columns=ID_COLUMNS)
+    confounds = demographics.join(_scan_confounds(ids, quality, variables))
+    people = People(
+        visits=_take(ids, rows),
+        first=~ids["participant_id"].iloc[rows].duplicated().to_numpy(),
+        design=Design.of(
+            len(rows),
+            covariates=_take(covariates, rows),
+            preserved=_take(_without_target(demographics, target, score if fitting else None), rows),
+            site=None if site is None else _take(site, rows),
+            family=_families(ids["participant_id"], family)[rows],
+            reference=reference[rows],
+        ),
+        target=None if score is None else _take(score, rows),
+        clinical=_take(clinical, rows),
+        confounds=_take(confounds if site is None else confounds.assign(site=site), rows),
+        left_out=pd.DataFrame(
+            [(*visit, reasons[visit]) for visit in sorted(reasons, key=natural_order)],
+            columns=[*ID_COLUMNS, "reason"],
+        ),
+    )
+    _require_enough(people, fitting)
+    return people
+
+
+def _take(table: Any, rows: np.ndarray) -> Any:
+    return table.iloc[rows].reset_index(drop=True)
+
+
+def _pass_all(
+    tests: Sequence[str], phenotypes: Phenotypes, visits: list[Visit], problems: Problems
+) -> np.ndarray:
+    passed = np.ones(len(visits), bool)
+    for test in tests:
+        with problems.noting():
+            passed &= passes(test, phenotypes, visits)
+    return passed
+
+
+def _without_data(listed: list[str], quality: pd.DataFrame, usable: list[Visit]) -> dict[Visit, str]:
+    """The people and visits that the dataset knows of, but that have nothing to analyse."""
+    absent = "No data for this analysis"
+    scanned = {
+        Visit(person, session): reason if isinstance(reason, str) else absent
+        for person, session, reason in quality[[*ID_COLUMNS, "reason"]].itertuples(index=False)
+    }
+    seen = {visit.participant_id for visit in (*scanned, *usable)}
+    reasons = {Visit(person): absent for person in listed if person not in seen} | scanned
+    return {visit: reasons[visit] for visit in reasons.keys() - set(usable)}
+
+
+def _without_target(demographics: pd.DataFrame, target: str | None, score: pd.Series | None) -> pd.DataFrame:
+    """Harmonisation must not read a held-out target, under its own name or as a copy under another."""
+
+    def is_target(role: str) -> bool:
+        if target and target.rpartition(":")[2].casefold() in _DEMOGRAPHICS[role]:
+            return True
+        return score is not None and abs(_numbers(demographics[role]).corr(_numbers(score))) > 0.98
+
+    return demographics.drop(columns=[role for role in demographics if is_target(role)])
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    return column.cat.codes.where(column.notna()) if column.dtype == "category" else column
+
+
+def _families(participants: pd.Series, family: pd.Series | None) -> np.ndarray:
+    """A name shared by relatives and by one person's visits."""
+    if family is None:
+        return participants.to_numpy()
+    names = "family " + family.astype(str).groupby(participants).transform("first")
+    return names.fillna(participants).to_numpy()
+
+
+def _scan_confounds(ids: pd.DataFrame, quality: pd.DataFrame, variables: Variables) -> pd.DataFrame:
+    """Head size and motion as the participant level measured them, or else from the tables."""
+    measured = ids.merge(quality, on=ID_COLUMNS, how="left").dropna(axis=1, how="all")
+    own = {role: measured[name] for role, name in _SCAN_CONFOUNDS.items() if name in measured}
+    others = {role: (name,) for role, name in _SCAN_CONFOUNDS.items() if role not in own}
+    return variables.known(dict(others)).assign(**own)
+
+
+def _require_enough(people: People, fitting: bool) -> None:
+    count, fewest = int(people.first.sum()), MIN_PEOPLE if fitting else 1
+    if count < fewest:
+        counts = people.left_out["reason"].value_counts()
+        why = f" Left out: {some(f'{n} ({reason})' for reason, n in counts.items())}." if len(counts) else ""
+        raise DataError(f"Only {count} people can be analysed, and at least {fewest} are needed.{why}")
+    if not fitting:
+        return
+    if (in_reference := int(people.design.reference[people.first].sum())) < _MIN_REFERENCE:
+        raise DataError(f"Only {in_reference} people pass --reference; at least {_MIN_REFERENCE} are needed.")
+    if people.target is not None and people.target[people.first].nunique() < 2:
+        raise DataError(f"The target {people.target.name} is constant among the people who can be analysed.")

@@ -1,15 +1,18 @@
 """Every setting, with its default. The tables mirror those of the settings file."""
 
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from bidsapp.settings.anat import AnatSettings
-from bidsapp.settings.base import Section
+from bidsapp.settings.base import Location, Section
 from bidsapp.settings.demc import DemcSettings
 from bidsapp.settings.func import FuncSettings
 from bidsapp.settings.isn import IsnSettings
+from bidsapp.visits import Visit
+
+_Item = TypeVar("_Item")
 
 
 class InputSettings(Section):
@@ -18,11 +21,24 @@ class InputSettings(Section):
     participant_label: tuple[str, ...] = Field((), description="Participants to use; all if empty")
     session_label: tuple[str, ...] = Field((), description="Sessions to use; all if empty")
     task_id: str = Field("rest*", description="The task of the BOLD runs; may hold wildcards")
-    bids_filter_file: Path | None = Field(None, description="JSON with pybids filters for t1w and bold")
+    bids_filter_file: Location | None = Field(None, description="JSON with pybids filters for t1w and bold")
     anat_only: bool = Field(False, description="Leave BOLD data out")
     derivatives: tuple[str, ...] = Field((), description="Other tools' results, as [PACKAGE=]DIR")
-    phenotypes: tuple[Path, ...] = Field((), description="More tables with a row per person or visit")
-    features: dict[str, Path] = Field(default_factory=dict, description="Ready-made modalities, by name")
+    phenotypes: tuple[Location, ...] = Field((), description="More tables with a row per person or visit")
+    features: dict[str, Location] = Field(default_factory=dict, description="Ready-made modalities, by name")
+    missing_values: tuple[str, ...] = Field((), description="Codes that also mean a missing value")
+
+    @field_validator("participant_label", "session_label")
+    @classmethod
+    def _without_prefix(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(label.rstrip("/").removeprefix("sub-").removeprefix("ses-") for label in labels)
+
+    def selects_participant(self, participant_id: str) -> bool:
+        return not self.participant_label or participant_id.removeprefix("sub-") in self.participant_label
+
+    def selects(self, visit: Visit) -> bool:
+        in_session = not self.session_label or visit.session_id.removeprefix("ses-") in self.session_label
+        return in_session and self.selects_participant(visit.participant_id)
 
 
 class PeopleSettings(Section):
@@ -35,31 +51,53 @@ class PeopleSettings(Section):
     site: str = Field("auto", description="The column of sites, none, or auto for one named site")
     family: str = Field("auto", description="The column of families, none, or auto for family_id")
     clinical: tuple[str, ...] = Field((), description="Columns to compare with clusters and loadings")
+    categorical: tuple[str, ...] = Field((), description="Columns whose numbers are codes for categories")
+    ordinal: tuple[str, ...] = Field((), description="Targets whose few whole numbers form a scale")
 
 
 class RunSettings(Section):
     """How the work is carried out; none of it belongs to a result."""
 
-    work_dir: Path | None = Field(None, description="Where scratch folders are made")
+    work_dir: Location | None = Field(None, description="Where scratch folders are made")
     nprocs: PositiveInt | None = Field(None, description="Cores in all; by default, those of the job")
     omp_nthreads: PositiveInt = Field(1, description="Threads of one step")
     mem_mb: PositiveInt | None = Field(None, description="Memory in all; by default, that of the job")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where networks are trained")
-    use_plugin: Path | None = Field(None, description="A nipype plugin file, in YAML")
-    array_task: str | None = Field(
-        None, pattern=r"^[0-9]+/[0-9]+$", description="I/N: do the I-th of N shares of the work"
+    use_plugin: Location | None = Field(None, description="A nipype plugin file, in YAML")
+    array_task: tuple[PositiveInt, PositiveInt] | None = Field(
+        None,
+        description="I/N: do only the I-th of N shares of the participants, or of the folds and resamples",
     )
     skip_bids_validation: bool = Field(False, description="Do not run the BIDS validator")
     reports_only: bool = Field(False, description="Only redraw the reports")
     dry_run: bool = Field(False, description="List what would be used, and stop")
     verbose: int = Field(0, description="1 adds each step to the log, 2 adds tracebacks")
 
+    @field_validator("array_task", mode="before")
+    @classmethod
+    def _split_share(cls, share: Any) -> Any:
+        return share.split("/") if isinstance(share, str) else share
+
+    @field_validator("array_task")
+    @classmethod
+    def _within_array(cls, share: tuple[int, int] | None) -> tuple[int, int] | None:
+        if share and share[0] > share[1]:
+            raise ValueError("I must be from 1 to N")
+        return share
+
+    def share(self, items: Sequence[_Item]) -> Sequence[_Item]:
+        """The items that fall to this array task; all of them outside an array."""
+        position, count = self.array_task or (1, 1)
+        return items[position - 1 :: count]
+
 
 class Settings(Section):
     preset: Literal["default", "paper"] = Field("default", description="paper: each recipe as published")
     random_seed: int = Field(0, ge=0, lt=2**31, description="The seed of every random choice")
     analysis: tuple[Literal["isn", "demc"], ...] = Field((), description="The group analyses to run")
-    apply: Path | None = Field(None, description="An earlier result folder, whose model scores this cohort")
+    apply: Location | None = Field(
+        None, description="An earlier result folder, whose model scores this cohort"
+    )
     run_label: str | None = Field(
         None, pattern=r"^[A-Za-z0-9][\w.-]*$", description="Appended to the result folders' names"
     )
@@ -71,7 +109,6 @@ class Settings(Section):
     demc: DemcSettings = DemcSettings()
     run: RunSettings = RunSettings()
 
-    def to_repeat(self, **changes: Any) -> dict[str, Any]:
-        """The content of a settings file that repeats this run's group level, with `changes` applied."""
-        changed = self.model_copy(update=changes)
-        return changed.model_dump(mode="json", exclude_none=True, exclude={"run", "anat"})
+    def to_repeat(self) -> dict[str, Any]:
+        """The content of a settings file that repeats this run's group level."""
+        return self.model_dump(mode="json", exclude_none=True, exclude={"run", "anat"})

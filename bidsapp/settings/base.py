@@ -1,6 +1,12 @@
 """What every group of settings shares."""
 
-from pydantic import BaseModel, ConfigDict
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+"""A path that holds in any working directory, since each nipype node runs in its own."""
 
 
 class Section(BaseModel):

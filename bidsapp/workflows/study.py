@@ -28,7 +28,7 @@ class Study:
     """The steps that must first write the connectomes, when these come from a group ICA."""
 
     def people(self, visits: Iterable[Visit], target: str | None = None, *, fitting: bool = True) -> People:
-        """Who among `visits` is analysed. Unless `fitting`, any number will do and the target may be absent."""
+        """Who among `visits` is analysed. Unless `fitting`, one will do, and no target is needed."""
         return select_people(self.phenotypes, self.quality, visits, self.settings.people, target, fitting)
 
 

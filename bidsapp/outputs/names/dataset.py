@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from bidsapp.files import sidecar as sidecar
+
 DESCRIPTION = "dataset_description.json"
 GROUP = "group"
 GROUP_PAGE = "group.html"
@@ -19,11 +21,7 @@ MODEL = "model"
 STEPS = "steps"
 FIGURES = "figures"
 
-BIDSIGNORE = ("*.html", GROUP, "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
-
-
-def sidecar(path: Path) -> Path:
-    return path.with_name(path.name.removesuffix(".gz")).with_suffix(".json")
+BIDSIGNORE = ("*.html", GROUP, FIGURES, "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
 
 
 def participant_page(output_dir: Path, participant_id: str) -> Path:

@@ -1,0 +1,100 @@
+"""The ``neurolatent`` command. Heavy imports wait until the arguments are known to be good."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from bidsapp.cli.parser import build_parser
+from bidsapp.errors import UsageError, explain
+
+log = logging.getLogger("bidsapp")
+
+_THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return exit_code_of(lambda: _run(arguments))
+
+
+def exit_code_of(command: Callable[[], object]) -> int:
+    """Run a command, turning a fault into a message and an exit code."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(_prefix_level)
+    handler.setFormatter(logging.Formatter("%(prefix)s%(message)s"))
+    previous, log.handlers = log.handlers, [handler]
+    log.setLevel(logging.INFO)
+    # A cluster ends a job with SIGTERM, which then cleans up as Ctrl-C does.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command()
+    except (Exception, KeyboardInterrupt) as error:
+        fault = explain(error)
+        log.error("%s", fault, exc_info=log.level < logging.DEBUG)
+        return fault.exit_code
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+        log.handlers = previous
+    return 0
+
+
+def _prefix_level(record: logging.LogRecord) -> bool:
+    record.prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
+    return True
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    options = vars(build_parser().parse_args(arguments))
+    bids_dir, output_dir = (options.pop(name).resolve() for name in ("bids_dir", "output_dir"))
+    level, config_file = options.pop("analysis_level"), options.pop("config_file", None)
+
+    from bidsapp.settings.loading import build_settings, read_settings_file
+
+    layers = [read_settings_file(config_file) if config_file else {}, _as_tables(options)]
+    settings = build_settings(*layers)
+    if level == "group" and settings.apply:
+        settings = build_settings(_fitted_with(settings.apply), *layers)
+    log.setLevel((logging.INFO, logging.DEBUG, 1)[min(settings.run.verbose, 2)])
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(settings.run.omp_nthreads)))
+
+    from bidsapp.workflows.run import run_level
+
+    run_level(level, bids_dir, output_dir, settings)
+
+
+def _as_tables(options: dict[str, Any]) -> dict[str, Any]:
+    """The options, laid out like a settings file."""
+    if "inputs.features" in options:
+        options["inputs.features"] = _named_tables(options["inputs.features"])
+    tables: dict[str, Any] = {}
+    for name, value in options.items():
+        table, _, key = name.rpartition(".")
+        (tables.setdefault(table, {}) if table else tables)[key] = value
+    return tables
+
+
+def _named_tables(entries: list[str]) -> dict[str, str]:
+    named = {}
+    for entry in entries:
+        name, _, path = entry.partition("=")
+        if not name or not path or name in named:
+            raise UsageError(f"--features takes NAME=TABLE, each with its own name, but got {entry!r}.")
+        named[name] = path
+    return named
+
+
+def _fitted_with(result_dir: Path) -> dict[str, Any]:
+    """The settings of an earlier result that its model needs in a new cohort."""
+    from bidsapp.outputs.names.dataset import SETTINGS
+    from bidsapp.settings.loading import read_settings_file
+
+    earlier = read_settings_file(result_dir / SETTINGS)
+    people = earlier.get("people", {})
+    kept = {key: people[key] for key in ("target", "covariates", "site", "categorical") if key in people}
+    return {"people": kept, "func": earlier.get("func", {})}

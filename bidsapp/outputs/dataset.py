@@ -1,0 +1,102 @@
+"""The output folder as a whole: claiming it, its scratch space, and its log of failed steps."""
+
+import platform
+import re
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from bidsapp import __version__
+from bidsapp.errors import MissingInputError, OutputError, UsageError, some
+from bidsapp.files import read_json, write_json, write_text
+from bidsapp.outputs.names import dataset as names
+from bidsapp.visits import Visit
+
+_TOOL = "neurolatent"
+
+
+def check_folders(bids_dir: Path, output_dir: Path) -> None:
+    """Refuse an output folder that is the input, or that holds anything but this tool's results."""
+    if not bids_dir.is_dir():
+        raise MissingInputError(f"The BIDS folder {bids_dir} does not exist.")
+    suggestion = f"Choose another, such as {bids_dir / 'derivatives' / _TOOL}."
+    inside = output_dir.relative_to(bids_dir).parts if output_dir.is_relative_to(bids_dir) else ("elsewhere",)
+    if not inside or inside[0].startswith("sub-"):
+        raise UsageError(f"The output folder would overwrite the input dataset. {suggestion}")
+    if output_dir.exists() and not output_dir.is_dir():
+        raise OutputError(f"The output folder {output_dir} is a file.")
+    # Listed before the description is looked for: a job running beside this one writes that first.
+    results = [path.name for path in output_dir.glob("sub-*")]
+    if (description := output_dir / names.DESCRIPTION).exists():
+        content = read_json(description)
+        makers = content.get("GeneratedBy") or [content.get("PipelineDescription") or content]
+        if (maker := makers[0].get("Name")) != _TOOL:
+            raise UsageError(f"The output folder {output_dir} holds the dataset of {maker}. {suggestion}")
+    elif results:
+        raise UsageError(f"The output folder holds another tool's results ({some(results)}). {suggestion}")
+
+
+def describe_dataset(output_dir: Path) -> None:
+    description = {
+        "Name": "Brain networks and subtypes from neurolatent",
+        "BIDSVersion": "1.10.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": _TOOL, "Version": __version__}],
+    }
+    path = output_dir / names.DESCRIPTION
+    existing = read_json(path) if path.exists() else {}
+    if existing.get("GeneratedBy") != description["GeneratedBy"]:
+        write_json(path, description | existing | {"GeneratedBy": description["GeneratedBy"]})
+    if not (output_dir / ".bidsignore").exists():
+        write_text(output_dir / ".bidsignore", "\n".join(names.BIDSIGNORE) + "\n")
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder for this job alone, removed at the end. Those of this host's killed jobs go too."""
+    prefix = f".{_TOOL}-{platform.node()}-"
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        for started in parent.glob(f"{prefix}*/started"):
+            with suppress(OSError), FileLock(started.with_name("lock"), blocking=False):
+                shutil.rmtree(started.parent, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    except OSError as error:
+        raise OutputError(f"Cannot write in {parent}: {error.strerror}.") from error
+    try:
+        with FileLock(folder / "lock"):
+            (folder / "started").touch()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def log_failures(output_dir: Path, visit: Visit, reasons: dict[str, str]) -> None:
+    """Keep why each of a visit's steps failed, without local paths; no reasons clears the entry."""
+    path = failure_file(output_dir, visit)
+    content = {step: _without_folders(reason) for step, reason in reasons.items()}
+    if not content:
+        path.unlink(missing_ok=True)
+    elif not path.exists() or read_json(path) != content:
+        write_json(path, content)
+
+
+def failure_file(output_dir: Path, visit: Visit) -> Path:
+    return output_dir / names.FAILURES / f"{visit}.json"
+
+
+def read_failures(output_dir: Path, participant_id: str = "sub-*") -> dict[Visit, dict[str, str]]:
+    failures: dict[Visit, dict[str, str]] = defaultdict(dict)
+    for pattern in (f"{participant_id}.json", f"{participant_id}_ses-*.json"):
+        for path in (output_dir / names.FAILURES).glob(pattern):
+            failures[Visit(*path.stem.split("_"))] = read_json(path)
+    return dict(failures)
+
+
+def _without_folders(text: str) -> str:
+    return re.sub(r"(?<![\w.])/(?:[^/\n:,;]+/)+", "", text.partition("\nTraceback")[0])

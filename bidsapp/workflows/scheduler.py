@@ -1,0 +1,204 @@
+"""Running the steps that are due as a nipype graph, and telling the user how it goes."""
+
+import gc
+import logging
+import math
+import os
+import pickle
+import traceback
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from bidsapp.errors import AbortError, MissingInputError, NeurolatentError, OutputError, UsageError, explain
+from bidsapp.settings import RunSettings
+from bidsapp.workflows import limits
+from bidsapp.workflows.steps import Step, pending
+
+log = logging.getLogger(__name__)
+
+# nipype's cost for a node grows with its graph, so long runs are cut into several graphs.
+_GRAPH_SIZE = 256
+_LOCAL_PLUGINS = ("Linear", "MultiProc", "LegacyMultiProc")
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What a node runs. nipype keeps only the text of an exception, so a fault is left in a file."""
+
+    step: Step
+    fault_file: Path
+    verbose: int
+
+    def __deepcopy__(self, _memo: Any) -> Self:
+        return self
+
+    def __call__(self, **_after: Any) -> dict[str, str]:
+        try:
+            with warnings.catch_warnings(action=None if self.verbose else "ignore"):
+                self.step.execute()
+        except BaseException as error:
+            fault = explain(error)
+            if self.verbose > 1:
+                fault = type(fault)(f"{fault}\n{traceback.format_exc()}")
+            self.fault_file.write_bytes(pickle.dumps(fault))
+            raise
+        return {"record": str(self.step.record)}
+
+
+class Scheduler:
+    """Use as a context manager: its workers last from one `run` to the next."""
+
+    def __init__(self, settings: RunSettings, scratch: Path) -> None:
+        self._settings, self._scratch = settings, scratch
+        self._plugin, self._plugin_args = _read_plugin_file(settings.use_plugin)
+        self._pool: Any = None
+        self._count = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def run(self, steps: Iterable[Step], title: str) -> dict[Step, NeurolatentError]:
+        """Run what is not current, and return the faults. A fault stops only the steps that need it."""
+        due = pending(steps)
+        for step in due:
+            step.discard_outdated()
+        faults: dict[Step, NeurolatentError] = {}
+        blocked: set[Step] = set()
+        size = _GRAPH_SIZE if self._plugin in _LOCAL_PLUGINS else max(len(due), 1)
+        with tqdm(total=len(due), desc=title, unit="step", delay=2, disable=not due, smoothing=0) as bar:
+            for start in range(0, len(due), size):
+                for step in due[start : start + size]:
+                    if any(need in faults or need in blocked for need in step.needs):
+                        blocked.add(step)
+                if batch := [step for step in due[start : start + size] if step not in blocked]:
+                    faults |= self._run_graph(batch, bar)
+                blocked |= {step for step in batch if faults and not step.is_current()}
+        return faults
+
+    def _run_graph(self, steps: list[Step], bar: tqdm) -> dict[Step, NeurolatentError]:
+        workflow, by_node = self._build_graph(steps)
+        faults: dict[Step, NeurolatentError] = {}
+
+        def report(node: Any, status: str) -> None:
+            step = by_node[node.name]
+            log.debug("%s: %s", step.name, {"start": "started", "end": "done"}.get(status, "failed"))
+            if status == "exception":
+                faults[step] = self._fault_of(node.name)
+                if isinstance(faults[step], OutputError | AbortError):
+                    raise faults[step]
+            bar.update(status != "start")
+
+        gc.freeze()  # MultiProc collects garbage at every poll.
+        try:
+            workflow.run(self._runner(len(steps), report))
+        except (NeurolatentError, OSError):
+            raise
+        except Exception:
+            if not faults:
+                raise
+        finally:
+            gc.unfreeze()
+        return faults
+
+    def _fault_of(self, node_name: str) -> NeurolatentError:
+        fault_file = self._scratch / f"{node_name}.fault"
+        if not fault_file.exists():
+            return NeurolatentError("Its job ended without a result. It may have run out of time or memory.")
+        if not (content := fault_file.read_bytes()):
+            return OutputError(f"Cannot write in {self._scratch.parent}: the disk is full.")
+        return pickle.loads(content)
+
+    def _build_graph(self, steps: list[Step]) -> tuple[Any, dict[str, Step]]:
+        from nipype import Node, Workflow
+
+        from bidsapp.workflows.nodes import Call
+
+        logging.getLogger("nipype").handlers = [logging.NullHandler()]
+        logging.getLogger("nipype").propagate = False
+        workflow = Workflow(f"steps_{self._count}", base_dir=self._scratch)
+        workflow.config["execution"] = {
+            "poll_sleep_duration": 0.02 if self._plugin in _LOCAL_PLUGINS else 2,
+            "crashdump_dir": str(self._scratch),
+            "crashfile_format": "txt",
+            "create_report": False,
+            "local_hash_check": False,
+            "remove_unnecessary_outputs": False,
+            "check_version": False,
+        }
+        on_gpu = any(step.gpu for step in steps) and self._uses_gpu()
+        nodes: dict[Step, Any] = {}
+        links = []
+        for step in steps:
+            self._count += 1
+            name, after = f"step_{self._count}", [nodes[need] for need in step.needs if need in nodes]
+            task = _Task(step.detached(), self._scratch / f"{name}.fault", self._settings.verbose)
+            interface = Call(task, ["use_gpu", *(f"after_{node.name}" for node in after)], ["record"])
+            interface.inputs.use_gpu = on_gpu and step.gpu
+            nodes[step] = Node(interface, name, mem_gb=step.mem_gb, n_procs=self._settings.omp_nthreads)
+            nodes[step].title = step.name
+            # Only this reaches sbatch; the node's own mem_gb and n_procs do not.
+            needs = f" --cpus-per-task={self._settings.omp_nthreads} --mem={math.ceil(step.mem_gb + 1)}G"
+            nodes[step].plugin_args = {"sbatch_args": needs}
+            links += [
+                (node, nodes[step], [("record", f"after_{node.name}")]) for node in dict.fromkeys(after)
+            ]
+        workflow.add_nodes(list(nodes.values()))
+        workflow.connect(links)
+        return workflow, {node.name: step for step, node in nodes.items()}
+
+    def _uses_gpu(self) -> bool:
+        from nipype.utils.gpu_count import gpu_count
+
+        if self._settings.device == "cpu" or not gpu_count():
+            return False
+        import torch
+
+        return torch.cuda.is_available()
+
+    def _runner(self, n_steps: int, report: Any) -> Any:
+        from nipype.pipeline import plugins
+
+        from bidsapp.workflows.pool import PoolPlugin
+
+        arguments = self._plugin_args | {"status_callback": report}
+        if self._plugin not in _LOCAL_PLUGINS:
+            os.environ.setdefault("LOGNAME", str(os.getuid()))  # The SLURM plugin reads it.
+            return getattr(plugins, f"{self._plugin}Plugin")(plugin_args=arguments)
+        available = {"n_procs": limits.cores(self._settings), "memory_gb": limits.memory_gb(self._settings)}
+        alone = self._plugin == "Linear" or available["n_procs"] < 2 * self._settings.omp_nthreads
+        if alone or (n_steps == 1 and not self._pool):
+            return plugins.LinearPlugin(plugin_args=arguments)
+        self._pool = self._pool or PoolPlugin(available | arguments)
+        self._pool._status_callback = report
+        return self._pool
+
+
+def _read_plugin_file(path: Path | None) -> tuple[str, dict[str, Any]]:
+    if path is None:
+        return "MultiProc", {}
+    import yaml
+    from nipype.pipeline import plugins
+
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise MissingInputError(f"Cannot read the plugin file {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from error
+    name = content.get("plugin") if isinstance(content, dict) else None
+    if not hasattr(plugins, f"{name}Plugin"):
+        raise UsageError(f"{path} must name a nipype plugin, as in 'plugin: SLURM', but names {name!r}.")
+    if str(name).endswith(("Graph", "DAGMan")):
+        raise UsageError(
+            f"The plugin {name} returns before its jobs have run. Use one that waits, as SLURM does."
+        )
+    return str(name), content.get("plugin_args") or {}
