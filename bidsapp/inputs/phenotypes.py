@@ -30,6 +30,8 @@ class _Source:
     name: str
     tables: list[tuple[Table, str | None]]
     sidecars: list[Path]
+    faults: Sequence[str] = ()
+    """Why some of its tables could not be read."""
 
     @cached_property
     def columns(self) -> list[str]:
@@ -128,17 +130,19 @@ class Phenotypes:
             bids_dir.glob("phenotype/**/*.tsv")
         )
         grouped: dict[str, list[tuple[Table, str | None]]] = defaultdict(list)
+        faults: dict[str, list[str]] = defaultdict(list)
         for path in (path for path in paths if not path.name.startswith(".")):
             folder = path.parent.name if path.parent.name.startswith(("sub-", "ses-")) else None
             is_sessions = path.parent.name.startswith("sub-")
+            name, key = ("sessions", "session_id") if is_sessions else (_stem(path), "participant_id")
             try:
-                table = read_table(path, "session_id" if is_sessions else "participant_id")
-                grouped["sessions" if is_sessions else _stem(path)].append((table, folder))
+                grouped[name].append((read_table(path, key), folder))
             except NeurolatentError as error:
+                faults[name].append(str(error))
                 self._unreadable.append(str(error))
         for name, tables in grouped.items():
             sidecars = [sidecar(t.path) for t, _ in tables[:10]] + [bids_dir / f"{name}.json"]
-            self._sources.append(_Source(name, tables, sidecars))
+            self._sources.append(_Source(name, tables, sidecars, faults[name]))
         if self._unreadable:
             log.warning("Tables that were not read: %s", some(self._unreadable))
 
@@ -160,6 +164,8 @@ class Phenotypes:
         self, source: _Source, column: str, visits: Sequence[Visit]
     ) -> tuple[list[_Cell | None], bool]:
         """Each visit's cell in one source, and whether that source tells sessions apart."""
+        if source.faults:
+            raise DataError("\n".join(source.faults))
         rows: dict[str, dict[str, _Cell]] = defaultdict(dict)
         for table, folder in source.tables:
             positions = [i for i in table.data_columns if table.header[i] == column]

@@ -24,6 +24,10 @@ _MAX_LINE = 4_000_000
 _MAX_WORKBOOK_BYTES = 2**29
 _HEADER_SEARCH = 30
 
+UNDECODED = "\ufffd"
+"""Stands for bytes that are not UTF-8. Only a column that is used and holds one is refused."""
+NOT_UTF8 = "is not UTF-8 text. Save the file again as UTF-8, or as .xlsx"
+
 # In order of preference, and compared without case or punctuation.
 _PERSON_NAMES = (
     *("participantid", "participant", "subjectid", "subid", "subject", "sub", "ptid", "eid", "patientid"),
@@ -65,10 +69,8 @@ def read_table(path: Path, key: str = "participant_id") -> Table:
         if path.suffix.lower() in (".xls", ".ods", ".numbers"):
             raise DataError(f"{path.name}: save this workbook as .xlsx or as CSV.")
         opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as stream:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as stream:
             return _read_text(path, _bounded_lines(path, stream), key)
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path.name} is not UTF-8 text. Save it again as UTF-8, or as .xlsx.") from error
     except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile) as error:
         raise DataError(f"{path.name} cannot be read: {error}.") from error
 
@@ -138,6 +140,8 @@ def _padded(rows: Iterable[list[str]], width: int) -> Iterator[list[str]]:
 
 
 def _no_header(path: Path, key: str, first_line: str) -> DataError:
+    if UNDECODED in first_line:
+        return DataError(f"{path.name} {NOT_UTF8}.")
     seen = f" Its first line is {first_line[:80]!r}." if first_line else ""
     return DataError(
         f"{path.name} has no header row with a column {key} and tabs, commas or semicolons.{seen}"
@@ -168,6 +172,8 @@ def _prefixed(row: list[str], prefix: str) -> int | None:
 
 def _assemble(path: Path, records: Iterator[_Record], key: str) -> Table:
     header = [name.strip() for name in next(records)[1]]
+    if garbled := [name for name in header if UNDECODED in name]:
+        raise DataError(f"{path.name}: the column name {garbled[0]!r} {NOT_UTF8}.")
     if len(header) > MAX_COLUMNS:
         raise DataError(f"{path.name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
     most_rows = min(MAX_ROWS, MAX_CELLS // len(header))

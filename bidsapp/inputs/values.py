@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.errors import DataError
-from bidsapp.inputs.tables import Table
+from bidsapp.inputs.tables import NOT_UTF8, UNDECODED, Table
 from bidsapp.visits import natural_order
 
 MISSING = frozenset(
@@ -21,7 +21,8 @@ MISSING = frozenset(
 _AS_NAN = {spelling: "nan" for word in MISSING for spelling in (word, word.upper())}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_LONG_CODES = [sign * int(digit * n) for sign in (-1, 1) for digit in "789" for n in range(3, 8)]
+_RUNS = [int(d * n) for d in "789" for n in range(3, 8)] + [10**n - k for n in range(3, 8) for k in (2, 3, 4)]
+_LONG_CODES = [sign * run for sign in (-1, 1) for run in _RUNS]
 _SHORT_CODES = [-99, -88, -77, -9, -8, -7, -4, -1, 77, 88, 99]
 _CODE_ADVICE = "looks like a code for a missing value. If it is one, add --missing-values {}"
 
@@ -46,6 +47,8 @@ class Cells:
 
     def present(self) -> dict[int, str]:
         """The cells that are not missing, trimmed, by position."""
+        if garbled := [i for i, text in enumerate(self.texts) if UNDECODED in text]:
+            raise self.fault(garbled[0], NOT_UTF8)
         absent = MISSING | {canonical(code).casefold() for code in self.also_missing}
         trimmed = (text.strip().replace("\u2212", "-") for text in self.texts)
         return {i: text for i, text in enumerate(trimmed) if canonical(text).casefold() not in absent}
@@ -83,7 +86,7 @@ def read_variable(cells: Cells) -> np.ndarray | pd.Categorical:
 def read_categories(cells: Cells, keep_case: bool = False) -> pd.Categorical:
     """Levels in natural order. Spellings that differ only in case take the commonest one."""
     present = {i: canonical(text) for i, text in cells.present().items()}
-    codes = [i for i, text in present.items() if re.fullmatch(r"-9{2,}", text)]
+    codes = [i for i, text in present.items() if re.fullmatch(r"-99+[6-8]?", text)]
     if codes:
         raise cells.fault(codes[0], _CODE_ADVICE.format(present[codes[0]]), len(codes) - 1)
     if not keep_case:
@@ -102,8 +105,8 @@ def read_numbers(cells: Cells, short_codes: bool = False) -> np.ndarray:
         plain = False
     if not plain:
         numbers = _read_each(cells)
-    codes = [float(code.replace(",", ".")) for code in cells.also_missing if _NUMBER.fullmatch(code)]
-    numbers[np.isin(numbers, codes)] = np.nan
+    for code in filter(_NUMBER.fullmatch, cells.also_missing):
+        numbers[numbers == comparable(code)] = np.nan
     _refuse_codes(cells, numbers, _LONG_CODES + (_SHORT_CODES if short_codes else []))
     return numbers
 
@@ -139,8 +142,7 @@ def _uses_commas(table: Table) -> bool:
 
 def _refuse_codes(cells: Cells, numbers: np.ndarray, codes: list[int]) -> None:
     """Refuse a round code that lies apart from the other values, and outside any range the sidecar states."""
-    suspect = np.isin(numbers, codes)
-    if not suspect.any():
+    if not (np.abs(numbers) >= min(map(abs, codes))).any() or not (suspect := np.isin(numbers, codes)).any():
         return
     others = numbers[~suspect & ~np.isnan(numbers)]
     stated = [cells.description.get(key) for key in ("Minimum", "Maximum")]

@@ -7,8 +7,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from bidsapp.files import atomic, write_json
-from bidsapp.outputs.names.dataset import sidecar
+from bidsapp.files import atomic, sidecar, write_json
 from bidsapp.spatial.images import Volume
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bidsapp.files import atomic, write_json
-from bidsapp.outputs.names.dataset import sidecar
+from bidsapp.files import atomic, sidecar, write_json
+from bidsapp.visits import NO_SESSION
 
 # A spreadsheet would run text that starts so, unless an apostrophe comes first.
 _FORMULA = r"^(?='*(?:[=@\t\r]|[+-](?![0-9.]+$)))"
@@ -49,9 +49,8 @@ def write_table(
 
 def read_back(path: Path) -> pd.DataFrame:
     """A table as it was given to `write_table`; a missing session stays ``n/a``."""
-    table = pd.read_csv(
-        path, sep="\t", na_values=["n/a"], keep_default_na=False, converters={"session_id": str}
-    )
+    table = pd.read_csv(path, sep="\t", na_values=["n/a"], keep_default_na=False, dtype={"session_id": str})
+    table = table.fillna({"session_id": NO_SESSION})
     for name in table.select_dtypes("str"):
         table[name] = table[name].map(_unguard_text, na_action="ignore")
     return table.rename(columns=_unguard_text)

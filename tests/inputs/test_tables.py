@@ -57,6 +57,13 @@ def read_as(role, folder, rows, save=as_text, column="mmse", missing=()):
     return phenotypes.column(column, visits).to_numpy()
 
 
+def read_as_extra(path, column):
+    problems = Problems()
+    phenotypes = Phenotypes(path.parent, [path], [], (), problems)
+    problems.raise_any()
+    return phenotypes.column(column, [Visit("sub-1")])
+
+
 def with_missing(word):
     return lambda rows: as_text(rows).replace("n/a", word)
 
@@ -143,8 +150,8 @@ def test_a_point_among_decimal_commas_may_group_thousands(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_another_encoding_is_named(tmp_path, encoding):
     (tmp_path / "a.csv").write_text("participant_id,site\nsub-1,Zürich\n", encoding)
-    with pytest.raises(DataError, match=r"a\.csv is not UTF-8"):
-        tables.read_table(tmp_path / "a.csv")
+    with pytest.raises(DataError, match=r"a\.csv.* is not UTF-8"):
+        read_as_extra(tmp_path / "a.csv", "site")
 
 
 def test_a_workbook_is_read_from_the_sheet_that_holds_the_table(tmp_path):
