@@ -1,5 +1,6 @@
 """Writing files so that no half-written one ever has a final name."""
 
+import filecmp
 import json
 import os
 import uuid
@@ -26,7 +27,10 @@ def journalled(journal: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Give a hidden path with the same extension to write to, and rename it to `path` afterwards."""
+    """Give a hidden path with the same extension to write to, and rename it to `path` afterwards.
+
+    A file whose content would not change keeps its date, so that steps which read it stay current.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +39,8 @@ def atomic(path: Path) -> Iterator[Path]:
                 stream.writelines(f"{os.path.relpath(p, journal.parent)}\n" for p in (temporary, path))
         try:
             yield temporary
-            temporary.replace(path)
+            if not (path.exists() and filecmp.cmp(temporary, path, shallow=False)):
+                temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
