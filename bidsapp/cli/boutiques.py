@@ -1,4 +1,4 @@
-"""The Boutiques descriptor, from the parser: ``python -m bidsapp.cli.boutiques > containers/boutiques.json``."""
+"""The Boutiques descriptor: ``python -m bidsapp.cli.boutiques > containers/boutiques.json``."""
 
 import argparse
 import json
@@ -23,7 +23,7 @@ def descriptor() -> dict[str, Any]:
         "command-line": " ".join([parser.prog, *(entry["value-key"] for entry in inputs)]),
         "inputs": inputs,
         "output-files": [
-            {"id": "derivatives", "name": "The derivatives dataset", "path-template": "[OUTPUT_DIR]"},
+            {"id": "results", "name": "The derivatives dataset", "path-template": "[OUTPUT_DIR]"},
             {
                 "id": "report",
                 "name": "The group report",

@@ -4,7 +4,6 @@ import platform
 import re
 import shutil
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -78,24 +77,24 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 def log_failures(output_dir: Path, visit: Visit, reasons: dict[str, str]) -> None:
     """Keep why each of a visit's steps failed, without local paths; no reasons clears the entry."""
-    path = failure_file(output_dir, visit)
+    path = output_dir / names.FAILURES / f"{visit}.json"
     content = {step: _without_folders(reason) for step, reason in reasons.items()}
-    if not content:
-        path.unlink(missing_ok=True)
-    elif not path.exists() or read_json(path) != content:
+    if content:
         write_json(path, content)
+    else:
+        path.unlink(missing_ok=True)
 
 
-def failure_file(output_dir: Path, visit: Visit) -> Path:
-    return output_dir / names.FAILURES / f"{visit}.json"
+def failure_files(output_dir: Path, participant_id: str = "sub-*") -> list[Path]:
+    patterns = (f"{participant_id}.json", f"{participant_id}_ses-*.json")
+    return sorted({path for pattern in patterns for path in (output_dir / names.FAILURES).glob(pattern)})
 
 
 def read_failures(output_dir: Path, participant_id: str = "sub-*") -> dict[Visit, dict[str, str]]:
-    failures: dict[Visit, dict[str, str]] = defaultdict(dict)
-    for pattern in (f"{participant_id}.json", f"{participant_id}_ses-*.json"):
-        for path in (output_dir / names.FAILURES).glob(pattern):
-            failures[Visit(*path.stem.split("_"))] = read_json(path)
-    return dict(failures)
+    """Why each failed step of each visit failed."""
+    return {
+        Visit(*path.stem.split("_")): read_json(path) for path in failure_files(output_dir, participant_id)
+    }
 
 
 def _without_folders(text: str) -> str:

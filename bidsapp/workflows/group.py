@@ -62,9 +62,7 @@ def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: S
         steps = list(settings.run.share([step for step in steps if step.shared]))
     for plan, own_settings in plans:
         _prepare_folder(plan, own_settings)
-    for step, fault in scheduler.run(steps, "Group analyses").items():
-        with problems.noting():
-            raise type(fault)(f"{step.name}: {fault}")
+    scheduler.run_noting(steps, "Group analyses", problems)
     if not settings.run.array_task:
         with problems.noting():
             draw_group_page(output_dir, scheduler)

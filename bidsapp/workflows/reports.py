@@ -1,16 +1,64 @@
-"""The steps that draw the pages."""
+"""The steps that draw the pages. Their fingerprints follow the files that they show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
+from bidsapp.errors import Problems
+from bidsapp.outputs import records
+from bidsapp.outputs.dataset import failure_files
+from bidsapp.outputs.names import dataset as names
+from bidsapp.outputs.products import find_files, list_visits
 from bidsapp.workflows.scheduler import Scheduler
+from bidsapp.workflows.steps import Step
+
+# Maps and connectomes that were only read in come with none of these.
+_COMPUTED = ("mask", "warped_t1w", "confounds")
 
 
 def draw_participant_pages(
-    output_dir: Path, participants: Sequence[str], scheduler: Scheduler, afresh: bool = False
+    output_dir: Path, participants: Iterable[str], scheduler: Scheduler, afresh: bool = False
 ) -> None:
-    pass
+    steps = []
+    for person in participants:
+        record = output_dir / person / names.FIGURES / names.PAGE_RECORD
+        failures = failure_files(output_dir, person)
+        if failures or any(find_files(output_dir, v, _COMPUTED) for v in list_visits(output_dir, person)):
+            sidecars = sorted((output_dir / person).glob("**/sub-*.json"))
+            arguments = {"output_dir": output_dir, "participant_id": person}
+            steps.append(Step(f"{person} page", participant_page, arguments, record, (*sidecars, *failures)))
+        else:
+            records.discard(record)
+    _draw(steps, scheduler, afresh)
 
 
 def draw_group_page(output_dir: Path, scheduler: Scheduler, afresh: bool = False) -> None:
+    group = output_dir / names.GROUP
+    shown = (names.SUMMARY, names.LEFT_OUT, names.SETTINGS)
+    sources = [
+        output_dir / names.QUALITY,
+        *(path for name in shown for path in sorted(group.glob(f"*/{name}"))),
+    ]
+    record = group / names.FIGURES / names.PAGE_RECORD
+    _draw(
+        [Step("group page", group_page, {"output_dir": output_dir}, record, tuple(sources))],
+        scheduler,
+        afresh,
+    )
+
+
+def _draw(steps: list[Step], scheduler: Scheduler, afresh: bool) -> None:
+    for step in steps if afresh else ():
+        step.record.unlink(missing_ok=True)
+    problems = Problems()
+    scheduler.run_noting(steps, "Reports", problems)
+    problems.raise_any()
+
+
+def participant_page(output_dir: Path, participant_id: str) -> None:
+    from bidsapp.reports.participant import draw_participant_page
+
+    draw_participant_page(output_dir, participant_id)
+
+
+def group_page(output_dir: Path) -> None:
     pass

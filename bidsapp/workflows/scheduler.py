@@ -14,7 +14,15 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from bidsapp.errors import AbortError, MissingInputError, NeurolatentError, OutputError, UsageError, explain
+from bidsapp.errors import (
+    AbortError,
+    MissingInputError,
+    NeurolatentError,
+    OutputError,
+    Problems,
+    UsageError,
+    explain,
+)
 from bidsapp.settings import RunSettings
 from bidsapp.workflows import limits
 from bidsapp.workflows.steps import Step, pending
@@ -83,6 +91,11 @@ class Scheduler:
                     faults |= self._run_graph(batch, bar)
                 blocked |= {step for step in batch if faults and not step.is_current()}
         return faults
+
+    def run_noting(self, steps: Iterable[Step], title: str, problems: Problems) -> None:
+        for step, fault in self.run(steps, title).items():
+            with problems.noting():
+                raise type(fault)(f"{step.name}: {fault}")
 
     def _run_graph(self, steps: list[Step], bar: tqdm) -> dict[Step, NeurolatentError]:
         workflow, by_node = self._build_graph(steps)

@@ -20,6 +20,7 @@ LEFT_OUT = "left_out.tsv"
 MODEL = "model"
 STEPS = "steps"
 FIGURES = "figures"
+PAGE_RECORD = "page.json"
 
 BIDSIGNORE = ("*.html", GROUP, FIGURES, "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
 

@@ -1,0 +1,97 @@
+"""Figures as files fit for a journal, and as pictures inside a page."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib as mpl
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from bidsapp.files import atomic
+
+WIDTH = 7.2
+"""Inches: two columns of a journal."""
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = [
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#f0e442",
+]
+GREY = "#777777"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#000000", YELLOW)
+MARKERS = "os^DvP<X>*"
+DIVERGING = "RdBu_r"
+
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # A user's $ is a dollar sign.
+}
+
+
+class Shown(NamedTuple):
+    """A figure as a page needs it."""
+
+    picture: str
+    """A data URI."""
+    file: str
+    """Relative to the output folder."""
+
+
+@contextmanager
+def journal_style() -> Iterator[None]:
+    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield
+
+
+def new_figure(height: float, width: float = WIDTH, constrained: bool = True) -> Figure:
+    return Figure((width, height), dpi=300, layout="constrained" if constrained else None)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Saves figures in one folder of the outputs."""
+
+    output_dir: Path
+    folder: Path
+
+    def vector(self, name: str, figure: Figure) -> Shown:
+        """Save as PNG and as PDF."""
+        shown = self._raster(f"{name}.png", figure)
+        figure.set_layout_engine("none")
+        with atomic(self.folder / f"{name}.pdf") as temporary:
+            figure.savefig(temporary, metadata={"CreationDate": None})
+        return shown._replace(file=shown.file.removesuffix("png") + "pdf")
+
+    def photograph(self, name: str, figure: Figure) -> Shown:
+        """Save as JPEG alone, which is quick and small enough to do for everybody."""
+        return self._raster(f"{name}.jpg", figure)
+
+    def _raster(self, name: str, figure: Figure) -> Shown:
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")  # type: ignore[arg-type]
+        with atomic(self.folder / name) as temporary:
+            image.save(temporary, dpi=(figure.dpi, figure.dpi), quality=90, compress_level=3)
+        inline = io.BytesIO()
+        image.save(inline, "jpeg", quality=80)
+        picture = f"data:image/jpeg;base64,{base64.b64encode(inline.getvalue()).decode()}"
+        return Shown(picture, (self.folder / name).relative_to(self.output_dir).as_posix())

@@ -1,0 +1,47 @@
+"""Filling the page templates. Every value is escaped, so users' text stays text."""
+
+import math
+from functools import cache
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bidsapp import __version__
+from bidsapp.files import write_text
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    write_text(path, _environment().get_template(template).render(version=__version__, **content))
+
+
+def cell(value: Any) -> str:
+    """A value as a table or a sentence shows it."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        number = float(value)
+        if not math.isfinite(number):
+            return "n/a"
+        if abs(number) >= 100 or number.is_integer():
+            return f"{number:,.0f}"
+        return f"{number:.2f}" if abs(number) >= 0.1 else f"{number:.2g}"
+    return "n/a" if value is None else str(value)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bidsapp.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": cell, "link": quote}
+    return environment

@@ -1,0 +1,98 @@
+"""A participant's page: does each step of their processing look right?"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.outputs.dataset import read_failures
+from bidsapp.outputs.names.dataset import FIGURES, participant_page
+from bidsapp.outputs.names.participant import FILES, visit_file
+from bidsapp.outputs.products import ANATOMICAL, FUNCTIONAL, find_files, list_visits, read_products
+from bidsapp.outputs.tables import read_back
+from bidsapp.reports import connectomes
+from bidsapp.reports.figures import ORANGE, SKY, YELLOW, Gallery, journal_style
+from bidsapp.reports.pages import write_page
+from bidsapp.reports.slices import Slices
+from bidsapp.spatial.images import load_volume
+from bidsapp.spatial.template import SPACE, template
+from bidsapp.visits import Visit, natural_order
+
+
+def draw_participant_page(output_dir: Path, participant_id: str) -> None:
+    gallery = Gallery(output_dir, output_dir / participant_id / FIGURES)
+    failures = read_failures(output_dir, participant_id)
+    visits = sorted({*list_visits(output_dir, participant_id), *failures}, key=natural_order)
+    with journal_style():
+        sections = [_section(gallery, visit) | {"failures": failures.get(visit, {})} for visit in visits]
+    write_page(
+        participant_page(output_dir, participant_id),
+        "participant.html",
+        title=participant_id,
+        sections=sections,
+    )
+
+
+def _section(gallery: Gallery, visit: Visit) -> dict[str, Any]:
+    sidecars = [
+        p.metadata for p in read_products(gallery.output_dir, visit, ANATOMICAL + FUNCTIONAL).values()
+    ]
+    measures = {
+        name: (name, value, *(own["MeasureColumns"][name].get(key, "") for key in ("Units", "Description")))
+        for own in sidecars
+        for name, value in (own.get("Measures") or {}).items()
+    }
+    files = find_files(gallery.output_dir, visit, FILES)
+    drawings = [*_anatomy(gallery.output_dir, visit, files), *_function(files)]
+    return {
+        "visit": visit,
+        "excluded": list(dict.fromkeys(own["Exclude"] for own in sidecars if own.get("Exclude"))),
+        "pipelines": list(dict.fromkeys(own["Pipeline"] for own in sidecars)),
+        "measures": pd.DataFrame(
+            measures.values(), columns=["measure", "value", "units", "meaning"], dtype=object
+        ),
+        "figures": {name: gallery.photograph(f"{visit}_desc-{name}", figure) for name, figure in drawings},
+    }
+
+
+def _anatomy(output_dir: Path, visit: Visit, files: dict[str, Path]) -> Iterator[tuple[str, Any]]:
+    if {"corrected_t1w", "mask"} <= files.keys():
+        mask = load_volume(files["mask"])
+        grey, white = (
+            load_volume(visit_file(output_dir, visit, "tissue", tissue=name)) for name in ("GM", "WM")
+        )
+        slices = Slices.through(mask)
+        axes = slices.draw(load_volume(files["corrected_t1w"]))
+        outlines = {"Brain mask": (mask, ORANGE), "Grey matter": (grey, YELLOW), "White matter": (white, SKY)}
+        slices.outline(axes, outlines)
+        yield "tissues", axes.figure
+    if "warped_t1w" in files:
+        yield "warp", _against_template(files["warped_t1w"])
+    if "smoothed" in files:
+        grey = load_volume(files["smoothed"])
+        yield (
+            "smoothed",
+            Slices.of_template().draw(grey, scale_label="Grey-matter volume", cmap="cividis").figure,
+        )
+
+
+def _function(files: dict[str, Path]) -> Iterator[tuple[str, Any]]:
+    if "boldref" in files and f"space-{SPACE}" in files["boldref"].name:
+        yield "alignment", _against_template(files["boldref"])
+    if "confounds" in files:
+        series = read_back(files["timeseries"]) if "timeseries" in files else pd.DataFrame()
+        yield "motion", connectomes.motion_and_carpet(read_back(files["confounds"]), series)
+    if "connectome" in files:
+        matrix = read_back(files["connectome"])
+        if np.isfinite(matrix.to_numpy(float)).any():
+            yield "connectome", connectomes.matrices({"": matrix}, "Pearson r", limit=1)
+
+
+def _against_template(image: Path) -> Any:
+    slices = Slices.of_template()
+    axes = slices.draw(load_volume(image))
+    outlines = {"The template's brain": (template("mask"), ORANGE), "Its white matter": (template("WM"), SKY)}
+    slices.outline(axes, outlines)
+    return axes.figure
