@@ -2,15 +2,45 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from bidsapp.settings.base import Section
 
+MAX_CLUSTERS = 20
+PEOPLE_PER_CLUSTER = 5
+
 
 class DemcSettings(Section):
-    n_clusters: Literal["auto"] | Annotated[int, Field(ge=2)] = Field(
+    n_clusters: Literal["auto"] | Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] = Field(
         "auto", description="The number of clusters"
     )
+    max_clusters: int = Field(8, ge=2, le=MAX_CLUSTERS, description="The most clusters that auto considers")
+    min_cluster_share: float = Field(
+        0.04, gt=0, lt=0.5, description="A smaller share of the people counts as outliers, not as a cluster"
+    )
+    max_components: PositiveInt = Field(30, description="The most principal components of one modality")
+    adjust_head_size: bool = Field(True, description="Regress head size from regional volumes and areas")
+    recipe: Literal["mended", "thesis"] = Field(
+        "mended", description="thesis: its autoencoders, fusion by plain addition, and k-means as the start"
+    )
+    layer_iterations: NonNegativeInt = Field(200, description="Batches that pre-train each layer (thesis)")
+    pretrain_iterations: NonNegativeInt = Field(40, description="Batches that pre-train a whole autoencoder")
+    refine_iterations: NonNegativeInt = Field(40, description="The most batches of the KL refinement")
+    tolerance: float = Field(
+        0.001, ge=0, le=1, description="The refinement stops once a smaller share of people changes cluster"
+    )
+    n_splits: PositiveInt = Field(5, description="Random halvings of the people in the gap test")
+    n_rounds: PositiveInt = Field(4, description="Rounds of five resamples, each without a fifth of people")
+
+    def for_fit(self) -> "DemcSettings":
+        """Without what only the evidence depends on."""
+        return DemcSettings(**self.model_dump(exclude={"n_splits", "n_rounds"}))
+
+    def for_gap_test(self) -> "DemcSettings":
+        """The test is of the data: it chooses its own number of clusters, and is the same for every recipe."""
+        most = max(self.max_clusters, 0 if self.n_clusters == "auto" else self.n_clusters)
+        linear = self.model_dump(include={"min_cluster_share", "max_components", "adjust_head_size"})
+        return DemcSettings(max_clusters=most, **linear)
 
 
-PAPER: dict[str, Any] = {}
+PAPER: dict[str, Any] = {"recipe": "thesis", "pretrain_iterations": 200, "refine_iterations": 200}

@@ -1,0 +1,212 @@
+"""The clustering as a scikit-learn estimator."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from bidsapp.cohort.design import MIN_PEOPLE, Design
+from bidsapp.demc.description import confound_table, profile_table
+from bidsapp.demc.evidence import halve, resample
+from bidsapp.demc.features import Modalities, has_modality
+from bidsapp.demc.fitting import fit_model
+from bidsapp.demc.gaps import neighbours
+from bidsapp.demc.model import Assignment, Model
+from bidsapp.demc.verdict import Evidence, judge
+from bidsapp.errors import DataError, UsageError, some
+from bidsapp.settings.demc import PAPER, DemcSettings
+
+
+class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
+    """Deep embedded multimodal clustering. `fit` always returns clusters; `assess` says if they are real.
+
+    `X` is an array or frame of shape (people, features), or a list or dict of them, one for each modality,
+    with the same people in the same order. NaN marks a missing value, and a row of NaN a missing modality.
+    Every method that takes `X` also takes the keywords of `Design.of`: `covariates`, `site`, `family`,
+    `preserved` (age and sex, which harmonisation keeps) and `reference`.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+    preset : "default" or "paper"
+    settings : dict, optional
+        Any other field of `bidsapp.settings.demc.DemcSettings`.
+    random_state : int
+
+    Attributes
+    ----------
+    labels_ : array of shape (people,)
+        From 0, where the command line's tables count from 1. A loaded model has none.
+    n_clusters_ : int
+    selection_, profiles_ : frames, as in selection.tsv and profiles.tsv
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str = "auto",
+        *,
+        preset: str = "default",
+        settings: dict[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters, self.preset, self.settings, self.random_state = (
+            n_clusters,
+            preset,
+            settings,
+            random_state,
+        )
+
+    def fit(self, X: Any, y: Any = None, **people: Any) -> Self:  # noqa: ARG002
+        settings, seed = self._settings(), self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        modalities, design = _read(X, people)
+        if len(design) < MIN_PEOPLE:
+            raise DataError(f"Got {len(design)} people, and at least {MIN_PEOPLE} are needed.")
+        fit = fit_model(modalities, design, settings, int(seed))
+        self._adopt(fit.model)
+        self.n_features_in_ = sum(table.shape[1] for table in modalities.values())
+        self.labels_, self.selection_ = fit.model.assign(fit.people).labels, fit.selection
+        self.profiles_ = profile_table(fit.model, fit.people, self.labels_)
+        return self
+
+    def assess(self, X: Any, *, confounds: Any = None, **people: Any) -> Evidence:
+        """The verdict on the clusters, from the people given to `fit`. It is saved with the model.
+
+        `confounds` is a frame of what the clusters should not merely repeat, besides site, age and sex.
+        """
+        modalities, design = self._read_known(X, people)
+        model, settings = self.model_, self.model_.settings
+        prepared = model.prepare(modalities, design)
+        assignment, pairs = model.assign(prepared), neighbours(model.mixture)
+        halves = [
+            t for i in range(settings.n_splits) for t in halve(modalities, design, settings, model.seed, i)
+        ]
+        resamples = [
+            trial
+            for i in range(settings.n_rounds)
+            for trial in resample(modalities, design, settings, assignment.labels, pairs, model.seed, i)
+        ]
+        known = design.preserved.assign(
+            site=design.site, **Design.of(len(design), preserved=confounds).preserved
+        )
+        followed = confound_table(known, prepared, assignment.labels, design, model.seed)
+        evidence = judge(halves, resamples, assignment.probabilities, followed)
+        self.model_ = replace(model, evidence=evidence.summary())
+        return evidence
+
+    def predict(self, X: Any, **people: Any) -> np.ndarray:
+        return self._assign(X, people).labels
+
+    def predict_proba(self, X: Any, **people: Any) -> np.ndarray:
+        return self._assign(X, people).probabilities
+
+    def transform(self, X: Any, **people: Any) -> np.ndarray:
+        """The fused embedding, shape (people, dimensions)."""
+        return self._assign(X, people).embedding
+
+    def fit_transform(self, X: Any, y: Any = None, **people: Any) -> np.ndarray:
+        return self.fit(X, y, **people).transform(X, **people)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model as the command line writes a result's ``model`` folder."""
+        check_is_fitted(self)
+        self.model_.save(Path(folder))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        model = Model.load(Path(folder))
+        changed = model.settings.model_dump(exclude_defaults=True, exclude={"n_clusters"})
+        loaded = cls(model.settings.n_clusters, settings=changed or None, random_state=model.seed)
+        loaded._adopt(model)
+        return loaded
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _settings(self) -> DemcSettings:
+        if self.preset not in ("default", "paper"):
+            raise UsageError(f"preset must be 'default' or 'paper', not {self.preset!r}.")
+        chosen = (PAPER if self.preset == "paper" else {}) | {"n_clusters": self.n_clusters}
+        try:
+            return DemcSettings(**chosen | (self.settings or {}))
+        except ValidationError as error:
+            fault = error.errors()[-1]
+            raise UsageError(f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}.") from error
+
+    def _adopt(self, model: Model) -> None:
+        self.model_ = model
+        self.n_clusters_, self._n_features_out = model.network.centroids.shape
+
+    def _read_known(self, X: Any, people: dict[str, Any]) -> tuple[Modalities, Design]:
+        check_is_fitted(self)
+        return _read(
+            X,
+            people,
+            {each.description["name"]: each.description["columns"] for each in self.model_.preparations},
+        )
+
+    def _assign(self, X: Any, people: dict[str, Any]) -> Assignment:
+        modalities, design = self._read_known(X, people)
+        if people.get("site") is None and any(each.harmonises for each in self.model_.preparations):
+            raise UsageError("The model harmonises sites, so it needs site= for these people too.")
+        return self.model_.assign(self.model_.prepare(modalities, design))
+
+
+def _read(
+    X: Any, people: dict[str, Any], known: Mapping[str, list[str]] | None = None
+) -> tuple[Modalities, Design]:
+    """Tables without names take those of the `known` modalities and features, in order."""
+    if not (named := isinstance(X, Mapping)):
+        tables = X if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) == 2 else [X]
+        names = list(known) if known else [f"modality_{number + 1}" for number in range(len(tables))]
+        if len(names) != len(tables):
+            raise DataError(f"The model was fitted on {len(names)} modalities, but got {len(tables)}.")
+        X = dict(zip(names, tables, strict=True))
+    modalities = {
+        str(name): _table(str(name), values, (known or {}).get(str(name))) for name, values in X.items()
+    }
+    if len(sizes := {len(table) for table in modalities.values()}) != 1:
+        raise DataError(
+            f"Every modality needs the same people, but their numbers of rows are {sorted(sizes)}."
+        )
+    labelled = [values.index for values in X.values() if isinstance(values, pd.DataFrame)]
+    if not all(index.equals(labelled[0]) for index in labelled):
+        raise DataError(
+            "The frames have different indexes: every modality needs the same people in one order."
+        )
+    n_people = sizes.pop()
+    if known and (unknown := [name for name in modalities if name not in known]):
+        raise DataError(f"The model knows the modalities {some(known, 8)}, and not {some(unknown)}.")
+    if empty := list(np.flatnonzero(~np.any([has_modality(table) for table in modalities.values()], axis=0))):
+        raise DataError(f"The people in rows {some(empty)} lack over half the values of every modality.")
+    return dict(sorted(modalities.items())) if named else modalities, Design.of(n_people, **people)
+
+
+def _table(name: str, values: Any, columns: list[str] | None) -> pd.DataFrame:
+    if np.ndim(values) != 2:
+        raise DataError(f"{name} must have the shape (people, features), not {np.shape(values)}.")
+    try:
+        table = pd.DataFrame(values).astype(np.float32).reset_index(drop=True)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} holds something that is not a number: {error}.") from error
+    if isinstance(values, pd.DataFrame) or columns is None:
+        columns = [str(column) for column in table.columns]
+    elif len(columns) != table.shape[1]:
+        raise DataError(
+            f"The model was fitted on {len(columns)} features of {name}, but got {table.shape[1]}."
+        )
+    if len(set(columns)) < len(columns):
+        raise DataError(
+            f"{name} has several columns named {some(set(table.columns[table.columns.duplicated()]))}."
+        )
+    return table.set_axis(columns, axis=1)

@@ -1,0 +1,116 @@
+"""Gaussian clusters that share one covariance, so that variation common to all of them hides nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+_RIDGE = 1e-4
+
+
+class Mixture(NamedTuple):
+    means: np.ndarray
+    """Shape (clusters, dimensions)."""
+    covariance: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def fit(cls, points: np.ndarray, membership: np.ndarray) -> "Mixture":
+        """From points (people, dimensions) and each person's share in each cluster (clusters, people)."""
+        points, sizes = points.astype(float), membership.sum(axis=1, dtype=float) + 1e-9
+        means = membership @ points / sizes[:, None]
+        covariance = (points.T @ points - means.T * sizes @ means) / len(points)
+        ridge = _RIDGE * max(points.var(axis=0).mean(), 1e-12) * np.eye(points.shape[1])
+        return cls(means, covariance + ridge, sizes / sizes.sum())
+
+    def axes(self) -> np.ndarray:
+        """Shape (dimensions, axes): Fisher's discriminants, best first, in units of the clusters' own SD."""
+        centred = self.means - self.shares @ self.means
+        _, vectors = linalg.eigh(centred.T * self.shares @ centred, self.covariance, check_finite=False)
+        axes = vectors[:, ::-1][:, : len(self.means) - 1]
+        return axes * np.where(centred[0] @ axes > 0, -1, 1)
+
+    def posterior(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities (people, clusters) from the dimensions that each person has, and the points completed."""
+        probabilities, completed = np.empty((len(points), len(self.means))), points.copy()
+        patterns, pattern_of = np.unique(np.isfinite(points), axis=0, return_inverse=True)
+        for index, known in enumerate(patterns):
+            rows = np.flatnonzero(pattern_of == index)
+            seen, means = points[np.ix_(rows, known)], self.means[:, known]
+            precision = np.linalg.inv(self.covariance[np.ix_(known, known)])
+            logits = seen @ precision @ means.T - (means @ precision * means).sum(axis=1) / 2
+            probabilities[rows] = special.softmax(logits + np.log(self.shares), axis=1)
+            deviation = (seen - probabilities[rows] @ means) @ precision @ self.covariance[known]
+            completed[np.ix_(rows, ~known)] = (probabilities[rows] @ self.means + deviation)[:, ~known]
+        return probabilities, completed
+
+
+class Partitions(NamedTuple):
+    """Several ways to divide the same people into as many clusters."""
+
+    membership: np.ndarray
+    """Shape (partitions, clusters, people)."""
+    gain: np.ndarray
+    """Classification log-likelihood over that of one Gaussian, per person."""
+
+    def best(self, count: int) -> "Partitions":
+        order = np.argsort(-self.gain, kind="stable")[:count]
+        return Partitions(*(part[order] for part in self))
+
+
+def whiten(points: np.ndarray) -> np.ndarray:
+    centred = (points - points.mean(axis=0)).astype(float)
+    variances, vectors = np.linalg.eigh(centred.T @ centred / len(points))
+    return (centred @ (vectors / np.sqrt(variances + _RIDGE) @ vectors.T)).astype(np.float32)
+
+
+def draw_in(points: np.ndarray) -> np.ndarray:
+    """Move outliers towards the centre, so that a few people cannot claim a cluster or an axis."""
+    for _ in range(3):
+        radius, centre = np.linalg.norm(whiten(points), axis=1), points.mean(axis=0)
+        limit = 1.4 * np.median(radius) + 1.5
+        points = centre + (points - centre) * (limit / np.maximum(radius, limit))[:, None]
+    return points
+
+
+def one_hot(labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Labels (..., people) as memberships (..., clusters, people)."""
+    return (labels[..., None, :] == np.arange(n_clusters)[:, None]).astype(np.float32)
+
+
+def affinities(white: np.ndarray, membership: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centres (..., clusters, dimensions), and each person's product with the centres of the others.
+
+    `white` (people, dimensions) is whitened. Leaving a person out is exact, as in any least-squares fit.
+    """
+    n_people = len(white)
+    leverage = np.minimum((np.square(white).sum(axis=1) + 1) / n_people, np.float32(0.9))
+    shares = membership.mean(axis=-1, keepdims=True) + np.float32(1e-6)
+    wanted = (membership / shares - 1).reshape(-1, n_people)
+    centres = wanted @ white / n_people
+    left_out = (centres @ white.T - leverage * wanted) / (1 - leverage)
+    return centres.reshape(*membership.shape[:-1], -1), left_out.reshape(membership.shape)
+
+
+def improve(white: np.ndarray, membership: np.ndarray, n_steps: int) -> Partitions:
+    """Expectation-maximisation of many partitions (partitions, clusters, people) at once.
+
+    Each person is judged on axes fitted without them. Plain EM lets people vote for their own cluster,
+    and in tens of dimensions it then keeps any start and believes it.
+    """
+    identity = (1 + _RIDGE) * np.eye(membership.shape[1])
+    for _ in range(n_steps):
+        shares = membership.mean(axis=2, keepdims=True) + np.float32(1e-6)
+        centres, left_out = affinities(white, membership)
+        overlap = centres @ centres.mT
+        # By Woodbury's identity this small matrix stands in for the covariance within clusters.
+        within = identity - overlap * shares.mT
+        precision = np.linalg.inv(within).astype(np.float32)
+        logits = precision @ left_out + (
+            np.log(shares) - (precision * overlap).sum(axis=2, keepdims=True) / 2
+        )
+        membership = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), np.float32(-30)))
+        membership /= membership.sum(axis=1, keepdims=True)
+    return Partitions(
+        membership, (shares * np.log(shares)).sum(axis=(1, 2)) - np.linalg.slogdet(within)[1] / 2
+    )

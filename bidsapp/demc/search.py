@@ -1,0 +1,180 @@
+"""The start of the clustering, and the number of clusters: the best partition whose clusters have gaps."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+
+from bidsapp.demc.gaps import crossings, gap_p_value, neighbours
+from bidsapp.demc.mixture import Mixture, Partitions, affinities, improve, one_hot, whiten
+
+_MOST_PEOPLE = 2000
+_N_NEIGHBOURS = 10
+_N_CUTS, _N_SEEDS = 8, 8
+_GAP_LEVEL = 0.1
+_PENALTY = 0.65
+
+
+class Candidate(NamedTuple):
+    membership: np.ndarray
+    """Shape (clusters, people)."""
+    score: float
+    """The classification log-likelihood over one Gaussian's, less a charge for each cluster."""
+    gaps: dict[tuple[int, int], float]
+    """For each pair of neighbours, the p-value of a gap. These people chose the clusters, so it is no test."""
+    large_enough: bool
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        return self.large_enough, max(self.gaps.values()) < _GAP_LEVEL, self.score
+
+
+class Search:
+    """Grows partitions a cluster at a time from many starts, then merges clusters that have no gap between."""
+
+    def __init__(
+        self, points: np.ndarray, spreads: list[np.ndarray], min_share: float, rng: np.random.Generator
+    ) -> None:
+        """`points` (people, components) holds each modality's components, whose SDs were `spreads`."""
+        self._everyone, self._rng = points, rng
+        self._points = points[np.sort(rng.permutation(len(points))[:_MOST_PEOPLE])]
+        self._white = whiten(self._points)
+        self._blocks = np.split(self._points, np.cumsum([len(spread) for spread in spreads])[:-1], axis=1)
+        self._plain = self._points * np.concatenate(spreads)
+        self._min_size = max(3, min_share * len(self._points))
+
+    def run(self, most: int) -> dict[int, Candidate]:
+        """The best candidate of each number of clusters from 2 to `most`."""
+        (cuts, halves), spectrum = self._cuts(), _spectrum(self._plain, most)
+        grown = {1: np.ones((1, len(self._white)), np.float32)}
+        found: list[Candidate] = []
+        for k in range(2, most + 1):
+            spaces = (self._white, self._plain, whiten(cuts.T), _unit(spectrum[:, :k]))
+            starts = [self._divided(grown[k - 1], cuts), *(self._seeded(space, k) for space in spaces)]
+            starts += [_crossed(grown[fewer], halves, k) for fewer in range(max(2, (k + 1) // 2), k - 1)]
+            partitions = self._race(np.concatenate(starts))
+            grown[k] = partitions.membership[0]
+            found += self._judge(partitions)
+        best: dict[int, Candidate] = {}
+        for k in range(most, 1, -1):
+            rivals = [candidate for candidate in found if len(candidate.membership) == k]
+            best[k] = max(rivals, key=lambda candidate: candidate.rank)
+            likeliest = max(rivals, key=lambda candidate: candidate.score)
+            for parent in [best[k]] if likeliest is best[k] else [best[k], likeliest]:
+                found += self._merged(parent) if k > 2 else []
+        return dict(sorted(best.items()))
+
+    def for_everyone(self, candidate: Candidate) -> np.ndarray:
+        """The membership (clusters, people) of all people, largest cluster first; the search saw a sample."""
+        membership = candidate.membership
+        if len(self._everyone) > len(self._points):
+            start = Mixture.fit(self._points, membership).posterior(self._everyone)[0].T.astype(np.float32)
+            membership = improve(whiten(self._everyone), start[None], 3).membership[0]
+        return membership[np.argsort(-membership.sum(axis=1), kind="stable")]
+
+    def _cuts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Distinct ways in which people fall in two groups, in one modality or in all.
+
+        Gives the positions along each axis (cuts, people) and the groups (cuts, 2, people).
+        """
+        found = []
+        for block in [*self._blocks, self._points][: None if len(self._blocks) > 1 else 1]:
+            white = whiten(block)
+            towards = np.vstack([np.eye(white.shape[1])[:12], white[self._rng.integers(len(white), size=24)]])
+            along = towards @ white.T
+            starts = one_hot((along > self._rng.uniform(0, 0.7) * along.std(axis=1)[:, None]).astype(int), 2)
+            found.append(improve(white, improve(white, starts, 6).best(12).membership, 8).membership)
+        halves = improve(self._white, np.concatenate(found), 3).best(100).membership
+        axes = _unit(affinities(self._white, halves)[0][:, 0])
+        distinct = np.flatnonzero(~np.tril(np.abs(axes @ axes.T) > 0.85, -1).any(axis=1))[:_N_CUTS]
+        return axes[distinct] @ self._white.T, halves[distinct]
+
+    def _divided(self, membership: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """Starts in which one cluster is cut in two, at its own mean."""
+        starts = []
+        for index, members in enumerate(membership):
+            moved = (members * (cuts > (cuts @ members / (members.sum() + 1e-6))[:, None]))[:, None]
+            kept = np.repeat(membership[None], len(cuts), axis=0)
+            kept[:, index] -= moved[:, 0]
+            starts.append(np.concatenate([kept, moved], axis=1))
+        return np.concatenate(starts)
+
+    def _seeded(self, points: np.ndarray, k: int) -> np.ndarray:
+        """Starts from a few steps of k-means++, all run at once."""
+        points = points.astype(np.float32)
+        norms = np.square(points).sum(axis=1)
+        centres, nearest = np.empty((_N_SEEDS, k, points.shape[1]), np.float32), np.float32(1e9)
+        for index in range(k):
+            draws = self._rng.exponential(size=(_N_SEEDS, len(points)))
+            chosen = (draws / (np.maximum(nearest, 0) ** 2 + 1e-12)).argmin(axis=1)
+            centres[:, index] = points[chosen]
+            nearest = np.minimum(nearest, norms - 2 * points[chosen] @ points.T + norms[chosen, None])
+        for _ in range(4):
+            distances = np.square(centres).sum(axis=2)[..., None] - 2 * centres @ points.T
+            membership = one_hot(distances.argmin(axis=1), k)
+            centres = membership @ points / np.maximum(membership.sum(axis=2, keepdims=True), 1)
+        return membership
+
+    def _race(self, starts: np.ndarray) -> Partitions:
+        """Improve all starts a little, and the leaders further."""
+        for n_steps, n_kept in ((3, 12), (6, 3)):
+            starts = improve(self._white, starts, n_steps).best(n_kept).membership
+        return improve(self._white, starts, 8).best(1)
+
+    def _merged(self, parent: Candidate) -> list[Candidate]:
+        """With one cluster fewer: the likeliest merger of neighbours, and that of the weakest gap."""
+        sizes = parent.membership.sum(axis=1)
+        pairs = sorted(
+            parent.gaps, key=lambda pair: (sizes[list(pair)].min() >= self._min_size, -parent.gaps[pair])
+        )
+        starts = []
+        for first, second in pairs:
+            joined = parent.membership.copy()
+            joined[first] += joined[second]
+            starts.append(np.delete(joined, second, axis=0))
+        merged = improve(self._white, np.stack(starts), 4)
+        chosen = np.unique([0, merged.gain.argmax()])
+        return self._judge(Partitions(*(part[chosen] for part in merged)))
+
+    def _judge(self, partitions: Partitions) -> list[Candidate]:
+        n_people, n_dimensions = self._white.shape
+        judged = []
+        for membership, gain in zip(*partitions, strict=True):
+            centres, left_out = affinities(self._white, membership)
+            mixture = Mixture.fit(self._white @ centres[:-1].T, membership)
+            crossed = crossings(mixture, left_out[:-1].T, neighbours(mixture))
+            gaps = {crossing.pair: gap_p_value(crossing.counts()) for crossing in crossed}
+            charge = _PENALTY * (len(membership) - 1) * (n_dimensions + 1) * np.log(n_people) / 2
+            sizes = np.bincount(membership.argmax(axis=0), minlength=len(membership))
+            large_enough = bool(sizes.min() >= min(self._min_size, n_people / (3 * len(membership))))
+            judged.append(Candidate(membership, float(n_people * gain - charge), gaps, large_enough))
+        return judged
+
+
+def _crossed(membership: np.ndarray, halves: np.ndarray, k: int) -> np.ndarray:
+    """Starts in which all clusters are cut at once, as when two modalities each show their own division."""
+    cells = (membership[None, :, None] * halves[:, None]).reshape(len(halves), -1, membership.shape[1])
+    largest = np.take_along_axis(cells, np.argsort(-cells.sum(axis=2))[:, :k, None], axis=1) + np.float32(
+        1e-3
+    )
+    return largest / largest.sum(axis=1, keepdims=True)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-12))
+
+
+def _spectrum(points: np.ndarray, count: int) -> np.ndarray:
+    """Shape (people, count): the smoothest functions on the graph of nearest neighbours."""
+    n_people, n_near = len(points), min(_N_NEIGHBOURS, len(points) - 1)
+    distances = np.square(points).sum(axis=1) - 2 * points @ points.T
+    near = np.argpartition(distances, n_near, axis=1)[:, : n_near + 1]
+    graph = sparse.csr_array(
+        (np.ones(near.size), near.ravel(), np.arange(0, near.size + 1, n_near + 1)), (n_people,) * 2
+    )
+    graph = graph + graph.T
+    scale = sparse.diags_array(graph.sum(axis=1) ** -0.5)
+    start = np.cos(np.arange(n_people))
+    _, vectors = eigsh(scale @ graph @ scale, min(count, n_people - 2), which="LA", v0=start, tol=1e-3)
+    return vectors[:, ::-1]

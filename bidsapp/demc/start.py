@@ -1,0 +1,67 @@
+"""The linear part of the method: prepared components, and the mixture that starts the clustering."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsapp.cohort.design import Design
+from bidsapp.demc.features import Modalities
+from bidsapp.demc.mixture import Mixture, draw_in
+from bidsapp.demc.preparation import NARROW, Preparation, Prepared, fit_preparations, prepare
+from bidsapp.demc.search import Candidate, Search
+from bidsapp.errors import DataError
+from bidsapp.settings.demc import PEOPLE_PER_CLUSTER, DemcSettings
+
+_OVERSHOOT = 2
+
+
+@dataclass(frozen=True)
+class Start:
+    preparations: list[Preparation]
+    mixture: Mixture
+
+    def unseen(self, modalities: Modalities, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """The components of people who took no part in the fit, on the training people's scale.
+
+        Also gives who among them may count as evidence: those with every modality, from a harmonised site.
+        In a narrow table a filled-in value makes a peak of its own, so there all values must be known.
+        """
+        prepared = prepare(self.preparations, modalities, design)
+        shrinkage = np.concatenate([each.arrays["shrinkage"] for each in self.preparations])
+        sound = prepared.present.all(axis=1) & prepared.harmonised
+        for view in prepared.views:
+            sound &= ~view.filled.any(axis=1) | (view.filled.shape[1] > NARROW)
+        return prepared.components / shrinkage, sound
+
+
+def fit_start(
+    modalities: Modalities, design: Design, settings: DemcSettings, rng: np.random.Generator
+) -> tuple[Start, Prepared]:
+    preparations, prepared = fit_preparations(modalities, design, settings)
+    membership, _ = find_clusters(preparations, prepared.take(prepared.usable), settings, rng)
+    return Start(
+        preparations, Mixture.fit(draw_in(prepared.components[prepared.usable]), membership)
+    ), prepared
+
+
+def cluster_range(n_people: int, settings: DemcSettings) -> range:
+    """The numbers of clusters to choose from."""
+    room = n_people // PEOPLE_PER_CLUSTER
+    least = 2 if settings.n_clusters == "auto" else settings.n_clusters
+    if least > room:
+        raise DataError(
+            f"{n_people} people with every modality are too few for {least} clusters: "
+            f"at least {PEOPLE_PER_CLUSTER * least} are needed."
+        )
+    return range(least, (min(settings.max_clusters, room) if settings.n_clusters == "auto" else least) + 1)
+
+
+def find_clusters(
+    preparations: list[Preparation], people: Prepared, settings: DemcSettings, rng: np.random.Generator
+) -> tuple[np.ndarray, dict[int, Candidate]]:
+    """The membership (clusters, people) of usable people, and the best candidate of each size tried."""
+    points = draw_in(people.components)
+    allowed = cluster_range(len(points), settings)
+    search = Search(points, [each.spread for each in preparations], settings.min_cluster_share, rng)
+    candidates = search.run(allowed[-1] + (0 if settings.n_clusters == "auto" else _OVERSHOOT))
+    return search.for_everyone(max((candidates[k] for k in allowed), key=lambda each: each.rank)), candidates
