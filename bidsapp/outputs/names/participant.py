@@ -17,6 +17,7 @@ FILES = {
     "smoothed": ("anat", "space-{space}_label-GM_desc-smoothed_probseg.nii.gz"),
     "morphometry": ("anat", "atlas-{atlas}_morph.tsv"),
     "boldref": ("func", "task-{task}_space-{space}_boldref.nii.gz"),
+    "alignment": ("func", "task-{task}_desc-alignment_timeseries.tsv"),
     "confounds": ("func", "task-{task}_desc-confounds_timeseries.tsv"),
     "clean_bold": ("func", "task-{task}_space-{space}_desc-denoised_bold.nii.gz"),
     "timeseries": ("func", "task-{task}_atlas-{atlas}_stat-mean_timeseries.tsv"),
@@ -35,3 +36,8 @@ def visit_file(output_dir: Path, visit: Visit, kind: str, **entities: str) -> Pa
 def any_name(visit: Visit, kind: str) -> str:
     """A glob that matches the name of one of `FILES` in every space, task and atlas."""
     return f"{visit}_{FILES[kind][1].format(space='*', task='*', atlas='*', tissue='*')}"
+
+
+def any_sidecar(visit: Visit, kind: str) -> str:
+    """A glob that matches the sidecar of one of `FILES` in every space, task and atlas."""
+    return f"{any_name(visit, kind).partition('.')[0]}.json"

@@ -1,0 +1,123 @@
+"""fMRIPrep and sMRIPrep: tissue maps with their transform, and preprocessed BOLD with its confounds."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.errors import DataError, MissingInputError, some
+from bidsapp.files import read_json, sidecar
+from bidsapp.inputs.derivatives.listing import acquisition, bids_files, entities, matching
+from bidsapp.spatial.grids import Grid
+from bidsapp.spatial.template import SPACE, TISSUES
+from bidsapp.visits import NO_SESSION, Visit, natural_order
+
+_IMAGE = r"\.nii(\.gz)?"
+_LPS = np.array([-1.0, -1.0, 1.0])
+
+
+class Anatomy(NamedTuple):
+    tissues: tuple[Path, ...]
+    """Grey matter, white matter and CSF, in the T1w's own space."""
+    transform: Path
+    space: str
+
+
+class RunFiles(NamedTuple):
+    bold: Path
+    confounds: Path
+    mask: Path | None
+
+
+def find_anatomy(root: Path, labels: Collection[str]) -> dict[Visit, list[Path]]:
+    """Each visit's anatomical files. Those made from all of a person's sessions go to the first."""
+    found = bids_files(root, labels, "anat")
+    for visit in [visit for visit in found if visit.session_id == NO_SESSION]:
+        sessions = [folder.name for folder in (root / visit.participant_id).glob("ses-*/")]
+        if sessions:
+            found[Visit(visit.participant_id, min(sessions, key=natural_order))] = found.pop(visit)
+    return {visit: files for visit, files in found.items() if matching(files, r".*_label-GM_probseg.*")}
+
+
+def choose_anatomy(files: list[Path]) -> Anatomy:
+    """The native tissue maps, and the transform to the packaged template's space or else another MNI one."""
+    native = [path for path in files if entities(path.name).get("space", "T1w") == "T1w"]
+    tissues = [matching(native, rf".*_label-{tissue}_probseg{_IMAGE}") for tissue in TISSUES]
+    transforms = matching(files, r".*_from-T1w_to-MNI152.*_xfm\.h5")
+    if not all(tissues) or not transforms:
+        raise MissingInputError(
+            f"{files[0].parent} lacks the tissue maps in the T1w's own space (label-GM, label-WM and "
+            "label-CSF_probseg) or the transform from-T1w_to-MNI152*_xfm.h5. Modulation needs both."
+        )
+    transform = min(transforms, key=lambda path: entities(path.name)["to"] != SPACE)
+    return Anatomy(tuple(found[0] for found in tissues), transform, entities(transform.name)["to"])
+
+
+def read_displacement(transform: Path, grid: Grid) -> np.ndarray:
+    """Shape (x, y, z, 3): from each voxel of a template's `grid` to the same place in the T1w, in RAS mm."""
+    import SimpleITK as sitk
+
+    if not transform.exists():
+        raise MissingInputError(f"{transform.name} is a link whose content has not been fetched.")
+    try:
+        chain = sitk.ReadTransform(transform)
+    except RuntimeError as error:
+        raise DataError(f"{transform.name} cannot be read as an ITK transform.") from error
+    in_lps = _LPS[:, None] * grid.affine[:3]
+    field = sitk.TransformToDisplacementField(
+        chain,
+        sitk.sitkVectorFloat32,
+        [int(size) for size in grid.shape],
+        in_lps[:, 3].tolist(),
+        grid.spacing.tolist(),
+        (in_lps[:, :3] / grid.spacing).ravel().tolist(),
+    )
+    return sitk.GetArrayFromImage(field).transpose(2, 1, 0, 3) * _LPS.astype(np.float32)
+
+
+def choose_runs(files: list[Path], space: str | None, aroma: bool) -> tuple[str, list[RunFiles]]:
+    """Each run once, in `space`; without one, in the packaged template's space or else another MNI one."""
+    desc = "smoothAROMAnonaggr" if aroma else "preproc"
+    series = matching(files, rf"(?!.*_echo-)(?!.*_part-phase).*_desc-{desc}_bold{_IMAGE}")
+    spaces = sorted({entities(path.name).get("space", "native") for path in series})
+    standard = [name for name in spaces if name.startswith("MNI152")]
+    space = space or (standard[0] if standard and SPACE not in standard else SPACE)
+    if space not in spaces:
+        raise MissingInputError(
+            f"{files[0].parent} has no desc-{desc}_bold in the atlas's space, {space} "
+            f"(spaces found: {some(spaces, 6) or 'none'}). Run fMRIPrep with --level full and "
+            f"--output-spaces {space}, or give an --atlas in a space that it wrote."
+        )
+    runs: dict[str, RunFiles] = {}
+    for bold in series:
+        if entities(bold.name).get("space") == space:
+            runs.setdefault(str(acquisition(bold.name)), _with_companions(bold, files))
+    return space, list(runs.values())
+
+
+def read_confounds(path: Path) -> pd.DataFrame:
+    """fMRIPrep's table, whose ``a_comp_cor`` columns are only those of the combined mask."""
+    try:
+        table = pd.read_csv(path, sep="\t", dtype=float)
+    except (OSError, ValueError) as error:
+        raise DataError(f"{path.name} cannot be read as a table of numbers: {error}") from error
+    described = read_json(sidecar(path)) if sidecar(path).exists() else {}
+    others = [
+        name
+        for name in table
+        if name.startswith("a_comp_cor") and described.get(name, {}).get("Mask") != "combined"
+    ]
+    return table.drop(columns=others)
+
+
+def _with_companions(bold: Path, files: list[Path]) -> RunFiles:
+    own = [path for path in files if acquisition(path.name) == acquisition(bold.name)]
+    confounds = matching(own, r".*_desc-confounds_(timeseries|regressors)\.tsv")
+    if not confounds:
+        raise MissingInputError(f"{bold.name} has no desc-confounds_timeseries.tsv beside it.")
+    stem = bold.name.partition("_desc-")[0]
+    masks = matching(own, rf"{re.escape(stem)}_desc-brain_mask{_IMAGE}")
+    return RunFiles(bold, confounds[0], masks[0] if masks else None)

@@ -1,0 +1,185 @@
+"""Folders laid out as other tools write them, with known contents."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from bidsapp.files import atomic, sidecar, write_json, write_text
+from bidsapp.func import confounds
+from bidsapp.func.series import write_series
+from bidsapp.outputs.images import write_volume
+from bidsapp.simulate.bold import network_signals, wander
+from bidsapp.spatial.grids import Grid, resample
+from bidsapp.spatial.images import Volume
+from bidsapp.spatial.template import SPACE, Atlas, packaged_atlas, template
+from bidsapp.visits import Visit
+
+
+def describe(root: Path, tool: str, version: str) -> None:
+    generated = [{"Name": tool, "Version": version}]
+    content = {"Name": tool, "BIDSVersion": "1.4.0", "DatasetType": "derivative", "GeneratedBy": generated}
+    write_json(root / "dataset_description.json", content)
+
+
+def template_grid(voxel_size: float) -> Grid:
+    return Grid.of(template("mask")).respaced(voxel_size)
+
+
+def write_spm_map(path: Path, volume: Volume, description: str = "Jac. sc. warped tissue class 1") -> None:
+    image = nib.Nifti1Image(volume.data, volume.affine)
+    image.header["descrip"] = description
+    with atomic(path) as temporary:
+        image.to_filename(temporary)
+
+
+def write_cat12_report(path: Path, head_size: float, mark: float = 2.0) -> None:
+    """The ratings repeat the names of the measures, as CAT12's do."""
+    write_text(
+        path,
+        '<?xml version="1.0" encoding="UTF-8"?>\n<S>\n'
+        "<subjectratings><vol_TIV>2.5</vol_TIV></subjectratings>\n"
+        f"<qualityratings><NCR>1.6</NCR><IQR>{mark}</IQR></qualityratings>\n"
+        f"<subjectmeasures><vol_TIV>{head_size}</vol_TIV></subjectmeasures>\n</S>\n",
+    )
+
+
+def write_freesurfer_stats(subject: Path, seed: int, version: int = 7) -> pd.DataFrame:
+    """A subject's ``stats`` folder. Returns its measures, indexed by the packaged atlas's names."""
+    generator = np.random.default_rng(seed)
+    names = [name for name in packaged_atlas("DesikanKilliany").regions.values() if "unknown" not in name]
+    truth = pd.DataFrame({"volume": generator.integers(500, 9000, len(names))}, pd.Index(names, name="name"))
+    cortex = truth.index.str.startswith("ctx-")
+    truth.loc[cortex, "thickness"] = generator.uniform(2, 3.5, cortex.sum()).round(3)
+    truth.loc[cortex, "area"] = generator.integers(300, 6000, cortex.sum())
+    release = "7.4.1" if version == 7 else "$Id: mri_segstats.c,v 1.121 2016/05/31 17:27:11 greve Exp $"
+    whole = {
+        "lhCerebralWhiteMatter": truth["volume"]["Left-Cerebral-White-Matter"],
+        "rhCerebralWhiteMatter": truth["volume"]["Right-Cerebral-White-Matter"],
+        "TotalGray": 650_000,
+        "EstimatedTotalIntraCranialVol": 1_500_000 + 1000 * seed,
+    }
+    lines = [
+        f"# cvs_version {release}",
+        *(f"# Measure {k}, {k}Vol, A volume, {v:f}, mm^3" for k, v in whole.items()),
+    ]
+    deep = truth["volume"][~cortex & ~truth.index.str.contains("Cerebral-White")]
+    lines += [f"# NRows {len(deep)} ", "# ColHeaders  Index SegId NVoxels Volume_mm3 StructName normMean"]
+    for i, (name, volume) in enumerate(deep.items()):
+        lines.append(f" {i + 1} {i + 4} 1 {volume:.1f} {name.removesuffix('-Proper' * (version == 7))} 70.0")
+    write_text(subject / "stats" / "aseg.stats", "\n".join(lines) + "\n")
+    for side in ("lh", "rh"):
+        rows = truth[truth.index.str.startswith(f"ctx-{side}")].itertuples()
+        lines = ["# ColHeaders StructName NumVert SurfArea GrayVol ThickAvg ThickStd"]
+        lines += [
+            f"{name[7:]} 1000 {area:.0f} {volume} {thickness} 0.5" for name, volume, thickness, area in rows
+        ]
+        write_text(subject / "stats" / f"{side}.aparc.stats", "\n".join(lines) + "\n")
+    return truth
+
+
+def write_fmriprep_run(
+    root: Path,
+    visit: Visit,
+    seed: int,
+    grid: Grid,
+    count: int = 150,
+    *,
+    run: str = "task-rest",
+    space: str = SPACE,
+    atlas: Atlas | None = None,
+    motion: float = 1.0,
+) -> tuple[Path, np.ndarray]:
+    """A preprocessed run at 2 s, its mask and its confounds. Returns its path and its planted connectome."""
+    generator, atlas = np.random.default_rng(seed), atlas or packaged_atlas("Schaefer100")
+    table = _confounds(generator, count, motion)
+    signals = network_signals(generator, count, len(atlas.regions))
+    by_label = np.zeros((count, max(atlas.regions) + 1), np.float32)
+    by_label[:, list(atlas.regions)] = 10 * signals
+    by_label += (table["white_matter"] + 20 * table["trans_z"] + 200).to_numpy(np.float32)[:, None]
+    labels, brain = resample(atlas.labels, grid, order=0).data, resample(template("mask"), grid).data > 0.5
+    head = resample(template("head"), grid).data
+    in_view = brain + 0.1 * (~brain & (head > 0.1 * head.max())).astype(np.float32)
+    volumes = (
+        in_view * (row[labels] + 5 * generator.standard_normal(grid.shape, np.float32)) for row in by_label
+    )
+    stem = root.joinpath(*visit.parts, "func", f"{visit}_{run}")
+    bold = Path(f"{stem}_space-{space}_desc-preproc_bold.nii.gz")
+    write_series(bold, grid, count, 2.0, volumes)
+    write_json(sidecar(bold), {"RepetitionTime": 2.0, "SkullStripped": False})
+    write_volume(Path(f"{stem}_space-{space}_desc-brain_mask.nii.gz"), Volume(brain, grid.affine))
+    write_text(
+        Path(f"{stem}_desc-confounds_timeseries.tsv"), table.to_csv(sep="\t", index=False, na_rep="n/a")
+    )
+    masks = {name: {"Mask": "combined"} for name in table if name.startswith(confounds.COMPCOR)}
+    write_json(Path(f"{stem}_desc-confounds_timeseries.json"), masks)
+    return bold, np.corrcoef(signals.T)
+
+
+def write_itk_transform(path: Path, matrix: np.ndarray, displacement: Volume) -> None:
+    """ANTs' composite file: a point moves by `displacement` (x, y, z, 3), then by `matrix`; both in RAS.
+
+    The displacement's grid must be upright.
+    """
+    import SimpleITK as sitk
+
+    flip = np.diag([-1.0, -1.0, 1.0, 1.0])
+    in_lps, affine = flip @ matrix @ flip, flip @ displacement.affine
+    field = sitk.GetImageFromArray((displacement.data @ flip[:3, :3]).transpose(2, 1, 0, 3), isVector=True)
+    field.SetOrigin(affine[:3, 3].tolist())
+    field.SetSpacing(np.abs(np.diag(affine)[:3]).tolist())
+    field.SetDirection(np.sign(affine[:3, :3]).ravel().tolist())
+    linear = sitk.AffineTransform(in_lps[:3, :3].ravel().tolist(), in_lps[:3, 3].tolist())
+    with atomic(path) as temporary:
+        sitk.WriteTransform(
+            sitk.CompositeTransform([linear, sitk.DisplacementFieldTransform(field)]), temporary
+        )
+
+
+def write_xcpd_run(
+    root: Path,
+    visit: Visit,
+    signals: np.ndarray,
+    names: Sequence[str],
+    run: str = "task-rest",
+    atlas: str = "Gordon",
+    fd: float = 0.1,
+) -> None:
+    """The connectome of signals (t, regions) at 2 s, with its tables of motion and outliers."""
+    stem = root.joinpath(*visit.parts, "func", f"{visit}_{run}")
+    matrix = pd.DataFrame(signals, columns=names).corr()
+    text = matrix.to_csv(sep="\t", index_label="Node", na_rep="n/a")
+    write_text(Path(f"{stem}_space-fsLR_seg-{atlas}_stat-pearsoncorrelation_relmat.tsv"), text)
+    for suffix, value in (("motion", fd), ("outliers", 0)):
+        write_text(Path(f"{stem}_{suffix}.tsv"), "framewise_displacement\n" + f"{value}\n" * len(signals))
+    stated = {"RepetitionTime": 2.0, "NuisanceParameters": "36P"}
+    write_json(Path(f"{stem}_space-fsLR_den-91k_desc-denoised_bold.json"), stated)
+
+
+def write_giga_run(
+    root: Path, visit: Visit, signals: np.ndarray, atlas: str, denoise: str = "Simple"
+) -> None:
+    """The connectome and time series of signals (t, regions) at 2 s, with numbered columns."""
+    stem, desc = root.joinpath(*visit.parts, "func", f"{visit}_task-rest"), f"desc-denoise{denoise}"
+    table = pd.DataFrame(signals)
+    relmat = Path(f"{stem}_seg-{atlas}_meas-PearsonCorrelation_{desc}_relmat.tsv")
+    write_text(relmat, table.corr().to_csv(sep="\t", index=False))
+    write_text(Path(f"{stem}_seg-{atlas}_{desc}_timeseries.tsv"), table.to_csv(sep="\t", index=False))
+    stated = {"MeanFramewiseDisplacement": 0.12, "NumberOfVolumesDiscardedByMotionScrubbing": 10}
+    write_json(Path(f"{stem}_{desc}_timeseries.json"), stated | {"SamplingFrequency": 0.5})
+
+
+def _confounds(generator: np.random.Generator, count: int, motion: float) -> pd.DataFrame:
+    voxels = (
+        800
+        + 5 * generator.normal(size=(count, 60))
+        + 5 * generator.normal(size=(count, 2)).repeat(30, axis=1)
+    )
+    tissues = dict(zip(confounds.TISSUE_SIGNALS, np.eye(2, dtype=bool).repeat(30, axis=1), strict=True))
+    table = confounds.complete(
+        confounds.measure(wander(generator, count, motion), voxels, tissues, 1, 2.0), 2.0
+    )
+    table[confounds.DVARS] = table[confounds.DVARS].clip(upper=1.4)
+    return table.rename(columns={confounds.NON_STEADY: f"{confounds.NON_STEADY}00"})

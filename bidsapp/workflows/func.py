@@ -1,0 +1,136 @@
+"""Raw BOLD: the step that aligns a visit's runs, and those that follow it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bidsapp.errors import DataError, UsageError
+from bidsapp.files import read_json, sidecar
+from bidsapp.func.series import layout
+from bidsapp.inputs.dataset import Scan
+from bidsapp.outputs.images import write_volume
+from bidsapp.outputs.names.func import VOLUME_COLUMNS
+from bidsapp.outputs.names.participant import visit_file
+from bidsapp.outputs.tables import write_table
+from bidsapp.settings import Settings
+from bidsapp.spatial.images import load_volume
+from bidsapp.spatial.template import SPACE, TISSUES
+from bidsapp.visits import Visit
+from bidsapp.workflows.func_connectome import atlas_of, plan_from_runs
+from bidsapp.workflows.func_runs import MATRIX_COLUMNS, RawRun, run_name, task_label
+from bidsapp.workflows.steps import Step
+
+MIN_VOLUMES = 20
+_BEST_ECHO_TIME = 0.03
+
+
+def plan_connectome(
+    output_dir: Path,
+    visit: Visit,
+    runs: Sequence[Scan],
+    anatomy_visit: Visit,
+    anatomy: Step,
+    settings: Settings,
+) -> list[Step]:
+    """From a visit's raw runs to its connectome. `anatomy` writes the T1w outputs of `anatomy_visit`."""
+    tissues = {name: visit_file(output_dir, anatomy_visit, "tissue", tissue=name) for name in TISSUES}
+    to_template = visit_file(output_dir, anatomy_visit, "to_template")
+    return plan_raw(output_dir, visit, runs, tissues, to_template, settings, anatomy)
+
+
+def plan_raw(
+    output_dir: Path,
+    visit: Visit,
+    scans: Sequence[Scan],
+    tissues: Mapping[str, Path],
+    to_template: Path,
+    settings: Settings,
+    anatomy: Step | None = None,
+) -> list[Step]:
+    """The same from the T1w's files, which exist already unless there is an `anatomy` step."""
+    _refuse_what_needs_fmriprep(settings)
+    scans = _one_echo_each(scans)
+    task = task_label(scan.path for scan in scans)
+    table = visit_file(output_dir, visit, "alignment", task=task)
+    runs = [RawRun(scan.path, scan.metadata.get("RepetitionTime"), table, to_template) for scan in scans]
+    alignment = Step(
+        f"{visit} BOLD alignment",
+        align_runs,
+        {
+            "runs": runs,
+            "tissues": tissues,
+            "picture": visit_file(output_dir, visit, "boldref", task=task),
+            "anatomy_record": anatomy and anatomy.record,
+        },
+        sidecar(table),
+        sources=(*(run.bold for run in runs), *(() if anatomy else (*tissues.values(), to_template))),
+        needs=(anatomy,) if anatomy else (),
+        replaces=f"{visit}_task-*.json",
+        mem_gb=2,
+    )
+    return [alignment, *plan_from_runs(output_dir, visit, runs, "neurolatent", SPACE, settings, alignment)]
+
+
+def align_runs(
+    runs: Sequence[RawRun], tissues: Mapping[str, Path], picture: Path, anatomy_record: Path | None
+) -> dict[str, Any]:
+    """Write each volume's position and confounds, and the first usable run's reference in template space."""
+    from bidsapp.func import alignment
+    from bidsapp.spatial.warps import read_warp
+
+    anatomy = alignment.Anatomy(
+        {n: load_volume(p) for n, p in tissues.items()}, read_warp(runs[0].to_template)
+    )
+    bad_anatomy = anatomy_record and read_json(anatomy_record).get("Exclude")
+    findings: dict[str, dict[str, Any]] = {}
+    tables, pictures = [], []
+    for run in runs:
+        name, count = run_name(run.bold), layout(run.bold)[1]
+        if count < MIN_VOLUMES:
+            findings[name] = {"Fault": f"has {count} volumes, where {MIN_VOLUMES} are needed"}
+            continue
+        step = run.repetition_time()
+        reference, unsteady = alignment.choose_reference(run.bold)
+        found = alignment.coregister(reference, anatomy.tissues)
+        fault = (
+            "is aligned to a T1w that failed its checks" if bad_anatomy else alignment.why_unaligned(found)
+        )
+        findings[name] = {"Match": found.match, "Fault": fault}
+        pictures.append((bool(fault), alignment.in_template(reference, found, anatomy.to_template)))
+        if not fault:
+            matrices, table = alignment.align_run(run.bold, reference, unsteady, found, anatomy, step)
+            positions = pd.DataFrame(matrices.reshape(count, -1), columns=MATRIX_COLUMNS)
+            tables.append(pd.concat([pd.DataFrame({"run": [name] * count}), table, positions], axis=1))
+    if not pictures:
+        raise DataError(
+            "; ".join(f"{run.bold.name} {findings[run_name(run.bold)]['Fault']}" for run in runs) + "."
+        )
+    write_volume(picture, min(pictures, key=lambda entry: entry[0])[1], {"SkullStripped": False})
+    joined = pd.concat(tables) if tables else pd.DataFrame({"run": []})
+    return write_table(runs[0].alignment, joined, VOLUME_COLUMNS, {"Runs": findings})
+
+
+def _refuse_what_needs_fmriprep(settings: Settings) -> None:
+    if settings.func.denoise == "ica_aroma":
+        raise UsageError(
+            "--denoise ica_aroma needs fMRIPrep's AROMA results (-d). Choose another for raw BOLD."
+        )
+    if (space := atlas_of(settings).space) not in (None, SPACE):
+        raise UsageError(
+            f"The atlas {settings.func.atlas} is in {space}, but raw BOLD is brought to {SPACE}."
+        )
+
+
+def _one_echo_each(scans: Sequence[Scan]) -> list[Scan]:
+    """Of a multi-echo run, the echo nearest to the best time for BOLD contrast at 3 T."""
+    runs: dict[str, list[Scan]] = {}
+    for scan in scans:
+        runs.setdefault(run_name(scan.path), []).append(scan)
+
+    def distance(scan: Scan) -> float:
+        time = scan.metadata.get("EchoTime")
+        return abs(time - _BEST_ECHO_TIME) if isinstance(time, int | float) else 1.0
+
+    return [min(echoes, key=distance) for echoes in runs.values()]

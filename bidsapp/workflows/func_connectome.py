@@ -1,0 +1,198 @@
+"""From BOLD runs of either kind to a connectome: the choice of volumes, regional signals, clean series."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bidsapp.errors import DataError
+from bidsapp.files import sidecar
+from bidsapp.func import confounds as named
+from bidsapp.func.connectome import correlate, region_means, standardise
+from bidsapp.func.denoising import Denoiser, Strategy, plan_denoising
+from bidsapp.func.quality import Limits, RunQuality, Verdict, judge, too_few_regions
+from bidsapp.func.series import write_series
+from bidsapp.inputs.atlases import AtlasChoice, choose_atlas
+from bidsapp.outputs.names.func import CONNECTOME_COLUMNS, MEASURES, TIMESERIES_COLUMNS, VOLUME_COLUMNS
+from bidsapp.outputs.names.participant import any_sidecar, visit_file
+from bidsapp.outputs.tables import Columns, write_table
+from bidsapp.settings import Settings
+from bidsapp.spatial.grids import Grid
+from bidsapp.visits import Visit
+from bidsapp.workflows.func_runs import PreprocessedRun, Run, run_name, task_label
+from bidsapp.workflows.steps import Step
+
+
+class Recipe(NamedTuple):
+    """All that decides which volumes of a visit are used, and what is removed from them."""
+
+    runs: Sequence[Run]
+    strategy: Strategy
+    limits: Limits
+    pipeline: str
+
+
+class _Assessment(NamedTuple):
+    denoisers: dict[Run, Denoiser]
+    """Of each run that has confounds."""
+    cleaned: list[Run]
+    """The runs that are used. If none is, those that can be denoised at all, so that they can be shown."""
+    verdict: Verdict
+
+
+def atlas_of(settings: Settings) -> AtlasChoice:
+    """The atlas, looked for and checked once however many visits are planned."""
+    path = Path(settings.func.atlas).absolute()
+    return _chosen(settings.func.atlas, path, path.is_file() and path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _chosen(given: str, *_state: object) -> AtlasChoice:
+    return choose_atlas(given)
+
+
+def plan_from_runs(
+    output_dir: Path,
+    visit: Visit,
+    runs: Sequence[Run],
+    tool: str,
+    space: str,
+    settings: Settings,
+    alignment: Step | None = None,
+) -> list[Step]:
+    """The confounds table, the connectome and, if asked for, the clean series."""
+    atlas, strategy = atlas_of(settings), Strategy.of(settings.func)
+    pipeline = f"{tool}, task {task_asked(settings)}, space {space}, {strategy}"
+    recipe = Recipe(runs, strategy, Limits.of(settings.func), pipeline)
+    task = task_label(run.bold for run in runs)
+    table, series, matrix, clean = (
+        visit_file(output_dir, visit, kind, task=task, space=space, atlas=atlas.name)
+        for kind in ("confounds", "timeseries", "connectome", "clean_bold")
+    )
+    choice = Step(
+        f"{visit} confounds",
+        write_confounds,
+        {"recipe": recipe, "path": table},
+        sidecar(table),
+        sources=tuple(path for run in runs if isinstance(run, PreprocessedRun) for path in run.files),
+        needs=(alignment,) if alignment else (),
+        replaces=f"{visit}_task-*_desc-[cd]*.json" if alignment else f"{visit}_task-*.json",
+    )
+    connectome = Step(
+        f"{visit} connectome",
+        write_connectome,
+        {"recipe": recipe, "choice": atlas, "series": series, "path": matrix},
+        sidecar(matrix),
+        sources=atlas.files,
+        needs=(choice,),
+        replaces=any_sidecar(visit, "connectome"),
+        mem_gb=1,
+    )
+    arguments = {"recipe": recipe, "path": clean, "task": task, "space": space}
+    saved = Step(
+        f"{visit} clean BOLD", write_clean_bold, arguments, sidecar(clean), needs=(choice,), mem_gb=3
+    )
+    return [choice, connectome, saved] if settings.func.save_bold else [choice, connectome]
+
+
+def task_asked(settings: Settings) -> str:
+    """The task as a cohort must share it: ``rest`` and ``rest*`` are the same."""
+    return settings.inputs.task_id.removeprefix("task-").rstrip("*").lower() or "any"
+
+
+def write_confounds(recipe: Recipe, path: Path) -> dict[str, Any]:
+    """A row for each volume: its motion, whether it is censored, and what is regressed out."""
+    denoisers, cleaned, verdict = _assess(recipe)
+    columns = ["run", named.DISPLACEMENT, named.NON_STEADY, "censored"]
+    parts = []
+    for run, denoiser in denoisers.items():
+        censored = ~denoiser.kept | (run not in cleaned)
+        values = [run_name(run.bold), denoiser.displacement, (~denoiser.steady).astype(int), censored]
+        parts.append(pd.DataFrame(dict(zip(columns, values, strict=True))).join(denoiser.regressors))
+    times = {run_name(run.bold): run.repetition_time() for run in denoisers}
+    metadata = {
+        "RepetitionTimes": times,
+        "Thresholds": recipe.strategy.thresholds,
+        "UnusedRuns": verdict.unused,
+    }
+    return write_table(
+        path, pd.concat(parts) if parts else pd.DataFrame(columns=columns), VOLUME_COLUMNS, metadata
+    )
+
+
+def write_connectome(recipe: Recipe, choice: AtlasChoice, series: Path, path: Path) -> dict[str, Any]:
+    """The regional signals, with a row for each row of the confounds table, and their correlations."""
+    denoisers, cleaned, verdict = _assess(recipe)
+    atlas = choice.load()
+    signals = [np.empty((0, len(atlas.regions)))]
+    for run, denoiser in denoisers.items():
+        signals.append(np.full((len(denoiser.kept), len(atlas.regions)), np.nan))
+        if run in cleaned:
+            signals[-1][denoiser.kept] = standardise(denoiser.clean(region_means(run.open(), atlas)))
+    names = list(atlas.regions.values())
+    write_table(series, pd.DataFrame(np.concatenate(signals), columns=names), TIMESERIES_COLUMNS)
+    pipeline = f"{recipe.pipeline}, atlas {choice.describe(atlas)}"
+    return write_matrix(path, pd.DataFrame(correlate(signals), columns=names), pipeline, verdict)
+
+
+def write_matrix(path: Path, matrix: pd.DataFrame, pipeline: str, verdict: Verdict) -> dict[str, Any]:
+    """A connectome, whose sidecar says how it was made and whether it may be used."""
+    values = matrix.to_numpy()
+    measures = verdict.measures | {"missing_regions": int(np.isnan(np.diag(values)).sum())}
+    metadata = product_metadata(pipeline, measures, MEASURES, verdict.exclude or too_few_regions(values))
+    return write_table(path, matrix, CONNECTOME_COLUMNS, metadata | {"UnusedRuns": verdict.unused})
+
+
+def write_clean_bold(recipe: Recipe, path: Path, task: str, space: str) -> dict[str, Any]:
+    """The kept volumes of the runs that are used, end to end, on the first one's grid."""
+    denoisers, cleaned, verdict = _assess(recipe)
+    if not cleaned:
+        raise DataError(f"There is no clean series to save. {verdict.exclude}")
+    grid, step = Grid.of(cleaned[0].open().mask), cleaned[0].repetition_time()
+    volumes = (volume for run in cleaned for volume in _clean_volumes(run, denoisers[run], grid))
+    write_series(path, grid, sum(int(denoisers[run].kept.sum()) for run in cleaned), step, volumes)
+    described = {"TaskName": task, "RepetitionTime": step, "SkullStripped": True, "Space": space}
+    return described | product_metadata(recipe.pipeline, verdict.measures, MEASURES, verdict.exclude)
+
+
+def product_metadata(
+    pipeline: str, measures: Mapping[str, float], columns: Columns, exclude: str | None
+) -> dict[str, Any]:
+    """What the group level reads from a product's sidecar."""
+    described = {
+        name: {"Description": columns[name].description, "Units": columns[name].units} for name in measures
+    }
+    return {"Pipeline": pipeline, "Measures": measures, "MeasureColumns": described, "Exclude": exclude}
+
+
+def _assess(recipe: Recipe) -> _Assessment:
+    denoisers, qualities, matches = {}, {}, []
+    for run in recipe.runs:
+        findings, table = run.findings(), run.confounds()
+        matches += [findings["Match"]] if findings.get("Match") is not None else []
+        if table is None:
+            qualities[run_name(run.bold)] = RunQuality(np.nan, np.nan, 0, np.nan, findings["Fault"])
+        else:
+            denoisers[run] = plan_denoising(table, recipe.strategy, f"The confounds table of {run.bold.name}")
+            qualities[run_name(run.bold)] = denoisers[run].quality(run.repetition_time())
+    verdict = judge(qualities, recipe.limits)
+    if matches:
+        verdict.measures["bold_match"] = min(matches)
+    used = [run for run in denoisers if run_name(run.bold) not in verdict.unused]
+    sound = [run for run in denoisers if not qualities[run_name(run.bold)].fault]
+    return _Assessment(denoisers, used or sound, verdict)
+
+
+def _clean_volumes(run: Run, denoiser: Denoiser, grid: Grid) -> Iterator[np.ndarray]:
+    """Scaled so that the median voxel has unit variance, which gives every run the same weight."""
+    mask, frames = run.open(grid)
+    clean = denoiser.clean(np.fromiter(frames, (np.float32, int(mask.data.sum())), len(denoiser.kept)))
+    spread = np.sqrt(np.einsum("tn,tn->n", clean, clean) / len(clean))
+    clean /= np.median(spread[spread > 0]) if spread.any() else 1
+    for frame in clean:
+        volume = np.zeros(grid.shape, np.float32)
+        volume[mask.data] = frame
+        yield volume
