@@ -1,14 +1,14 @@
 """BOLD series, read and written one volume at a time so that their length costs no memory."""
 
-import gzip
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
-from nibabel.openers import ImageOpener
+from isal import igzip, isal_zlib
 
 from bidsapp.errors import DataError
 from bidsapp.files import atomic
@@ -40,9 +40,8 @@ def read_volumes(path: Path) -> Iterator[np.ndarray]:
     """Each volume as float32. A value that is not finite repeats the voxel's last one, or is zero."""
     (grid, count), stored = layout(path), open_image(path).dataobj
     previous = np.zeros(grid.shape, np.float32, order="F")
-    opener: Any = gzip.open if path.suffix == ".gz" else open
-    with reading(path), opener(path, "rb") as stream:
-        stream.seek(stored.offset)
+    with reading(path), _opened(path) as stream:
+        stream.read(stored.offset)
         for _ in range(count):
             raw = np.frombuffer(stream.read(previous.size * stored.dtype.itemsize), stored.dtype)
             volume = raw.reshape(grid.shape, order="F").astype(np.float32, copy=False)
@@ -68,14 +67,18 @@ def open_series(path: Path, mask: Volume | None, grid: Grid | None = None) -> Se
 
 
 def write_series(path: Path, grid: Grid, count: int, step: float, volumes: Iterable[np.ndarray]) -> None:
-    """Write `count` volumes, `step` seconds apart, as float32."""
+    """Write `count` volumes, `step` seconds apart, as gzipped float32."""
     header = nib.Nifti1Header()
     header.set_data_shape((*grid.shape, count))
     header.set_qform(grid.affine, code="aligned")
     header.set_sform(grid.affine, code="aligned")
     header.set_zooms((*grid.spacing, step))
     header.set_xyzt_units("mm", "sec")
-    with atomic(path) as temporary, ImageOpener(temporary, "wb") as stream:
+    with (
+        atomic(path) as temporary,
+        temporary.open("wb") as file,
+        igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream,
+    ):
         header.write_to(stream)
         for volume in volumes:
             stream.write(volume.astype(np.float32).tobytes(order="F"))
@@ -98,3 +101,13 @@ def repetition_time(path: Path, stated: Any) -> float:
         f"{path.name} needs a RepetitionTime in its JSON sidecar, in seconds "
         f"from {least:g} to {most:g}; {found}."
     )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """Unzipping is most of the work on a preprocessed run, and ISA-L does it faster than zlib."""
+    try:
+        with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+            yield stream
+    except isal_zlib.error as error:
+        raise OSError(error) from error
