@@ -75,6 +75,20 @@ def load_volume(path: Path) -> Volume:
     return Volume(data, image.affine)
 
 
+def as_nifti(volume: Volume, step: float | None = None) -> nib.Nifti1Image:
+    """A volume whose two headers agree. With `step`, it is stored as multiples of that, in 8 bits."""
+    data = volume.data
+    if step:
+        stored = data * np.float32(1 / step)
+        data = stored.round(out=stored).clip(0, 255, out=stored).astype(np.uint8)
+    image = nib.Nifti1Image(data.astype(np.uint8) if data.dtype == bool else data, volume.affine)
+    image.set_qform(volume.affine, code="aligned")
+    image.header.set_xyzt_units("mm", "sec")
+    if step:
+        image.header.set_slope_inter(step, 0)
+    return image
+
+
 def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
     sizes = tuple(map(int, shape))
     if len(sizes) < 3 or min(sizes[:3]) < 2 or min(sizes) < 1:

@@ -18,6 +18,8 @@ Model = Literal["rigid", "affine"]
 _MOST_POINTS = 30_000
 _RADIUS = 50.0
 """Rotations and stretches are measured in the mm that they move a point this far from the centre."""
+_MOST_STRETCH = 0.15 * _RADIUS
+"""At one scale. Unbounded, a poor start shrinks onto a patch so smooth that anything explains it."""
 
 
 class Alignment(NamedTuple):
@@ -86,8 +88,9 @@ class _Level:
             return 100 * unexplained.item(), parameters.grad.double().numpy()
 
         zeros = np.zeros(6 if model == "rigid" else 12)
-        options = {"maxfun": 60, "ftol": 1e-6, "gtol": 1e-3, "maxls": 5}
-        found = optimize.minimize(cost, zeros, jac=True, method="L-BFGS-B", options=options)
+        options = {"maxfun": 60, "ftol": 1e-5, "gtol": 1e-3, "maxls": 5}
+        bounds = ([(None, None)] * 6 + [(-_MOST_STRETCH, _MOST_STRETCH)] * 6)[: len(zeros)]
+        found = optimize.minimize(cost, zeros, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         linear, centre = _linear_part(torch.from_numpy(found.x)).numpy(), self.centre.numpy()
         return Alignment(
             start @ from_matvec(linear, centre + found.x[:3] - linear @ centre), 1 - found.fun / 100
@@ -103,16 +106,17 @@ def _scatter(region: Volume, everywhere: bool) -> Tensor:
 
 
 def _intensity_basis(intensity: Tensor, offsets: Tensor) -> Tensor:
-    """Orthonormal columns (n, 12) for a cubic function of the intensity, under a linear bias field."""
+    """Orthonormal columns (n, 15): three ramps, then a cubic of the intensity under a linear bias field."""
     powers = intensity[:, None].double() ** torch.arange(1, 4)
-    terms = torch.cat([powers, (powers[:, :, None] * offsets[:, None]).flatten(1)], dim=1)
+    terms = torch.cat([offsets, powers, (powers[:, :, None] * offsets[:, None]).flatten(1)], dim=1)
     return torch.linalg.qr(terms - terms.mean(0)).Q.float()
 
 
 def _correlation_ratio(values: Tensor, basis: Tensor) -> Tensor:
-    """Roche et al. 1998: the share of the variance of `values` that lies in the span of `basis`."""
+    """Roche et al. 1998: the share of the variance of `values`, less the ramps', that `basis` spans."""
     centred = values - values.mean()
-    return (centred @ basis).square().sum() / centred.square().sum().clamp(min=1e-12)
+    parts = (centred @ basis).square()
+    return parts[3:].sum() / (centred.square().sum() - parts[:3].sum()).clamp(min=1e-12)
 
 
 def _linear_part(parameters: Tensor) -> Tensor:

@@ -53,9 +53,30 @@ def sample(volume: Volume, points: Tensor, outside: Outside = "zeros", order: in
 
 
 def regrid(volume: Volume, grid: Grid, outside: Outside = "zeros") -> Volume:
-    """Interpolate linearly on another grid of the same space, as float32."""
-    where = grid_points(grid.moved(to_unit_cube(Grid.of(volume))))
-    return Volume(_sample_volume(volume, where, outside, 1).numpy(), grid.affine)
+    """Interpolate finite values linearly on another grid of the same space, as float32."""
+    to_source = np.linalg.solve(volume.affine, grid.affine)
+    steps = np.diag(to_source)[:3]
+    if not np.allclose(to_source[:3, :3], np.diag(steps), atol=1e-6):
+        where = grid_points(grid.moved(to_unit_cube(Grid.of(volume))))
+        return Volume(_sample_volume(volume, where, outside, 1).numpy(), grid.affine)
+    # Grids with the same axes need no point for each voxel, which saves most of the time and memory.
+    matrices = [
+        _linear_matrix(size, start + step * np.arange(count), outside)
+        for size, start, step, count in zip(
+            volume.data.shape, to_source[:3, 3], steps, grid.shape, strict=False
+        )
+    ]
+    if volume.data.ndim == 3:
+        return Volume(separable(tensor(volume.data), matrices).numpy(), grid.affine)
+    return Volume(
+        separable(tensor(np.moveaxis(volume.data, -1, 0)), matrices).movedim(0, -1).numpy(), grid.affine
+    )
+
+
+def _linear_matrix(size: int, positions: np.ndarray, outside: Outside) -> Tensor:
+    """Weights (positions, size) that interpolate one axis."""
+    positions = positions.clip(0, size - 1) if outside == "border" else positions
+    return tensor((1 - np.abs(positions.round(6)[:, None] - np.arange(size))).clip(min=0))
 
 
 def _sample_volume(volume: Volume, where: Tensor, outside: Outside, order: int) -> Tensor:

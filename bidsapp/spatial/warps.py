@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import nibabel as nib
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,10 +10,12 @@ from torch import Tensor
 from bidsapp.errors import DataError
 from bidsapp.files import atomic
 from bidsapp.spatial.grids import Grid
-from bidsapp.spatial.images import Volume, open_image, reading
+from bidsapp.spatial.images import Volume, as_nifti, open_image, reading
 from bidsapp.spatial.sampling import grid_points, regrid, sample, tensor
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+_PRECISION = 1 / 64
+"""Of a file, in mm: the digits beyond it would only double the size and the time to compress."""
 
 
 class Warp(NamedTuple):
@@ -69,11 +70,10 @@ def determinant(positions: Tensor) -> Tensor:
 
 def write_warp(path: Path, warp: Warp) -> None:
     """Write a vector image in LPS mm, as ANTs and nitransforms (``fmt="itk"``) read it."""
-    image = nib.Nifti1Image((warp.displacement * _RAS_TO_LPS)[:, :, :, None].astype(np.float32), warp.affine)
-    image.set_qform(warp.affine, code="scanner")
+    rounded = np.round(warp.displacement * (_RAS_TO_LPS / _PRECISION)) * _PRECISION
+    image = as_nifti(Volume(rounded[:, :, :, None].astype(np.float32), warp.affine))
     image.set_sform(warp.affine, code="scanner")
     image.header.set_intent("vector")
-    image.header.set_xyzt_units("mm")
     with atomic(path) as temporary:
         image.to_filename(temporary)
 

@@ -1,0 +1,83 @@
+"""The partial-volume model: a voxel holds one tissue, or two in any proportion (Shattuck et al. 2001).
+
+Tensors have the voxels on their last axis. Tissues are in the order GM, WM, CSF. The seven classes are these
+three, the mixtures of `PAIRS`, and what is not brain (dura, vessels), which may have any intensity.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+GM, WM, CSF = range(3)
+
+
+class Pair(NamedTuple):
+    dark: int
+    bright: int
+    weight: float
+    """The prior odds of this mixture against a pure tissue, where the two tissues are equally likely."""
+    spread: float
+    """How far the share of a tissue strays from its prior probability, as a standard deviation."""
+
+
+PAIRS = (Pair(CSF, GM, 4.0, 0.2), Pair(GM, WM, 14.0, 0.3), Pair(CSF, WM, 1.0, 1.0))
+
+_NOT_BRAIN = 0.1
+_SMALLEST_GAP = 0.02
+
+
+class Intensities(NamedTuple):
+    """How the pure tissues look, where white matter is about 1."""
+
+    means: Tensor
+    """Shape (3, n): that of grey matter differs between places."""
+    deviations: Tensor
+    """Shape (3,)."""
+
+    def gap(self, pair: Pair) -> Tensor:
+        return (self.means[pair.bright] - self.means[pair.dark]).clamp_(min=_SMALLEST_GAP)
+
+
+def class_posteriors(values: Tensor, tissues: Tensor, model: Intensities) -> Tensor:
+    """Shape (7, n), given each tissue's prior (3, n).
+
+    A class's prior is that of drawing each half of the voxel alone. A pure tissue's intensity is Gaussian,
+    and a mixture's is uniform between its two tissues', with their noise at its ends.
+    """
+    darkest, brightest = model.means[CSF] - model.deviations[CSF], model.means[WM] + 2 * model.deviations[WM]
+    scores = (values.clamp(darkest, brightest) - model.means).div_(model.deviations[:, None]).clamp_(-6, 6)
+    density = scores.square().mul_(-0.5).exp_().div_(math.sqrt(2 * math.pi) * model.deviations[:, None])
+    below = scores.mul_(math.sqrt(0.5)).erf_().mul_(0.5)
+    mixed = [
+        (below[p.dark] - below[p.bright]).abs_()
+        / model.gap(p)
+        * tissues[p.dark]
+        * tissues[p.bright]
+        * p.weight
+        for p in PAIRS
+    ]
+    joint = torch.stack([*density.mul_(tissues.square()), *mixed, _NOT_BRAIN * tissues[CSF].square()])
+    return joint.div_(joint.sum(0))
+
+
+def tissue_shares(values: Tensor, tissues: Tensor, model: Intensities) -> Tensor:
+    """The expected share of each tissue, shape (3, n); what is not brain counts as CSF."""
+    posteriors = class_posteriors(values, tissues, model)
+    shares = posteriors[:3]
+    shares[CSF] += posteriors[-1]
+    for pair, posterior in zip(PAIRS, posteriors[3:-1], strict=True):
+        brighter = _brighter_share(values, tissues, model, pair).mul_(posterior)
+        shares[pair.bright] += brighter
+        shares[pair.dark] += posterior - brighter
+    return shares
+
+
+def _brighter_share(values: Tensor, tissues: Tensor, model: Intensities, pair: Pair) -> Tensor:
+    """Within a mixture: what the intensity says and what the priors say, each weighted by its precision."""
+    gap = model.gap(pair)
+    seen = (values - model.means[pair.dark]) / gap
+    expected = tissues[pair.bright] / (tissues[pair.bright] + tissues[pair.dark])
+    noise = model.deviations[[pair.dark, pair.bright]].square().mean()
+    return seen.lerp_(expected, noise / (noise + (pair.spread * gap).square())).clamp_(0, 1)

@@ -1,0 +1,150 @@
+"""Non-linear registration: small smooth steps that raise the local correlation, composed one on another.
+
+This is the greedy scheme of diffeomorphic demons (Vercauteren et al. 2009), with the local correlation of
+SyN (Avants et al. 2008) as its force, so that a bias field does not move it. Inside this module a field has
+shape (3, x, y, z) and is measured in voxels of its own grid.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bidsapp.spatial.grids import Grid
+from bidsapp.spatial.images import Volume
+from bidsapp.spatial.sampling import (
+    blur,
+    coarsened,
+    grid_points,
+    regrid,
+    sample_unit,
+    tensor,
+    to_unit_cube,
+    transformed,
+)
+from bidsapp.spatial.warps import Warp, determinant
+
+SMALLEST_JACOBIAN = 0.1
+"""Of the non-linear part; where a warp squeezes more, it is smoothed until it does not."""
+
+_WINDOW = 1.6
+"""Of the local correlation, as a Gaussian's sigma in voxels."""
+_VARIANCE_FLOOR = 0.03**2
+"""Added to local variances, in images whose bright tissue is 1, so that noise in flat tissue has no pull."""
+_STEP_SIGMA = 1.5
+_GAIN = 2.5
+_DAMPING = 0.05
+_LONGEST_STEP = 1.0
+
+
+class Level(NamedTuple):
+    spacing: float
+    """In mm."""
+    iterations: int
+    stiffness: float
+    """The sigma in voxels by which the whole field is smoothed after each step."""
+
+
+def register_nonlinear(fixed: Volume, moving: Volume, matrix: np.ndarray, levels: Sequence[Level]) -> Warp:
+    """What remains to align two brains of like contrast after `matrix`, on the fixed image's view.
+
+    A fixed point ``x`` matches the moving point ``matrix @ (x + displacement(x))``.
+    """
+    warp = None
+    for level in levels:
+        grid = Grid.of(fixed).respaced(level.spacing)
+        target = _scaled(regrid(coarsened(fixed, level.spacing), grid))
+        source = coarsened(moving, level.spacing * 0.75)
+        to_source = to_unit_cube(Grid.of(source)) @ matrix @ grid.affine
+        field = torch.zeros(3, *grid.shape) if warp is None else _to_voxels(warp.on(grid))
+        warp = _to_mm(_unfolded(_optimise(target, _scaled(source), to_source, field, level)), grid)
+    assert warp is not None
+    return warp
+
+
+def invert(warp: Warp) -> Warp:
+    """The inverse of a warp that maps its own grid nearly onto itself.
+
+    Damped fixed-point steps come close. Then the error is undone through the inverse found so far, which
+    stands in for the derivative in Newton's method.
+    """
+    field = _to_voxels(warp)
+    indices, inverse = _indices(field), -blur(field, 1.5)
+    for _ in range(4):
+        inverse -= 0.5 * (inverse + _at(field, indices + inverse))
+    for _ in range(5):
+        step = -0.7 * (inverse + _at(field, indices + inverse))
+        inverse = step + _at(inverse, indices + step)
+    return _to_mm(_unfolded(inverse), warp.grid)
+
+
+def _optimise(target: Tensor, source: Tensor, to_source: np.ndarray, field: Tensor, level: Level) -> Tensor:
+    indices = _indices(field)
+    standard_target, _ = _locally_standard(target)
+    for _ in range(level.iterations):
+        warped = sample_unit(source[None], _moved(to_source, indices + field))[0]
+        step = _step(standard_target, warped)
+        field = blur(step + _at(field, indices + step), level.stiffness)
+    return field
+
+
+def _step(standard_target: Tensor, warped: Tensor) -> Tensor:
+    """A damped Gauss-Newton step on the difference between the locally standardised images."""
+    standard, scale = _locally_standard(warped)
+    slope = torch.stack(torch.gradient(warped)).mul_(scale)
+    curvature = blur(_squared_length(slope), _STEP_SIGMA).add_(_DAMPING)
+    step = blur(slope.mul_(standard_target - standard), _STEP_SIGMA).mul_(_GAIN / curvature)
+    return step.mul_((1 + _squared_length(step) / _LONGEST_STEP**2).rsqrt_())
+
+
+def _locally_standard(image: Tensor) -> tuple[Tensor, Tensor]:
+    """The image less its local mean, over its local deviation; and the reciprocal of that deviation."""
+    mean, square = blur(torch.stack([image, image * image]), _WINDOW)
+    scale = (square - mean * mean).add_(_VARIANCE_FLOOR).rsqrt_()
+    return (image - mean).mul_(scale), scale
+
+
+def _unfolded(field: Tensor) -> Tensor:
+    """Smooth the field round every voxel that it squeezes too much, until there is none."""
+    indices = _indices(field)
+    for attempt in range(100):
+        squeezed = determinant(indices + field) < SMALLEST_JACOBIAN
+        if not squeezed.any():
+            break
+        share = blur(squeezed.float(), 1 + attempt / 10).mul_(30 * (1 + attempt)).clamp_(max=1)
+        field = torch.lerp(field, blur(field, 1), share)
+    return field
+
+
+def _scaled(volume: Volume) -> Tensor:
+    values = volume.data[::2, ::2, ::2]
+    return tensor(volume.data / np.quantile(values[values > values.mean()], 0.9))
+
+
+def _squared_length(field: Tensor) -> Tensor:
+    return (field[0] * field[0]).addcmul_(field[1], field[1]).addcmul_(field[2], field[2])
+
+
+def _indices(field: Tensor) -> Tensor:
+    return grid_points(Grid(field.shape[1:], np.eye(4))).movedim(-1, 0).contiguous()
+
+
+def _moved(matrix: np.ndarray, positions: Tensor) -> Tensor:
+    """Positions (3, x, y, z) mapped by a matrix, as points (x, y, z, 3) that share the first's layout."""
+    rows = torch.addmm(tensor(matrix[:3, 3:]), tensor(matrix[:3, :3]), positions.flatten(1))
+    return rows.reshape(positions.shape).movedim(0, -1)
+
+
+def _at(field: Tensor, positions: Tensor) -> Tensor:
+    return sample_unit(field, _moved(to_unit_cube(Grid(field.shape[1:], np.eye(4))), positions), "border")
+
+
+def _to_voxels(warp: Warp) -> Tensor:
+    to_voxels = np.pad(np.linalg.inv(warp.affine[:3, :3]), (0, 1))
+    return transformed(to_voxels, tensor(warp.displacement)).movedim(-1, 0).contiguous()
+
+
+def _to_mm(field: Tensor, grid: Grid) -> Warp:
+    return Warp((field.movedim(0, -1) @ tensor(grid.affine[:3, :3].T)).numpy(), grid.affine)
