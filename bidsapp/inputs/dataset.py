@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,12 +36,20 @@ class RawVisit:
     bold: Sequence[Scan]
     bold_fault: NeurolatentError | None = None
 
+    @property
+    def has_bold(self) -> bool:
+        return bool(self.bold or self.bold_fault)
+
 
 def list_participants(folder: Path) -> list[str]:
     """The ids of the participants' folders."""
     return sorted(
         entry.name for entry in os.scandir(folder) if entry.name.startswith("sub-") and entry.is_dir()
     )
+
+
+def list_sessions(folder: Path, participants: Iterable[str]) -> list[Visit]:
+    return [Visit(person, path.name) for person in participants for path in (folder / person).glob("ses-*")]
 
 
 def link_view(bids_dir: Path, participants: Collection[str], view: Path) -> Path:
@@ -96,7 +104,7 @@ def index(bids_dir: Path, view: Path, settings: InputSettings) -> dict[Visit, Ra
                 visits[visit] = RawVisit(anatomy, scans)
         except NeurolatentError as fault:
             visits[visit] = RawVisit(anatomy, [], fault)
-    if bold and not any(raw.bold or raw.bold_fault for raw in visits.values()):
+    if bold and not any(raw.has_bold for raw in visits.values()):
         tasks = sorted({entities.get("task", "") for runs in bold.values() for _, entities in runs})
         log.warning("No BOLD run has the task %s. Choose one of %s with --task-id.", task, ", ".join(tasks))
     return visits

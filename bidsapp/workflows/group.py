@@ -22,6 +22,8 @@ from bidsapp.outputs.quality import tabulate_quality, write_quality
 from bidsapp.outputs.tables import Column, write_table
 from bidsapp.settings import Settings
 from bidsapp.visits import Visit
+from bidsapp.workflows.demc import plan_demc, plan_demc_apply
+from bidsapp.workflows.group_ica import plan_group_ica
 from bidsapp.workflows.reports import draw_group_page
 from bidsapp.workflows.scheduler import Scheduler
 from bidsapp.workflows.study import Plan, Study
@@ -38,7 +40,6 @@ def _late(module: str, name: str) -> Callable[..., Plan]:
 
 
 plan_isn, plan_isn_apply = _late("isn", "plan_isn"), _late("isn", "plan_isn_apply")
-plan_demc, plan_demc_apply = _late("demc", "plan_demc"), _late("demc", "plan_demc_apply")
 
 
 def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: Scheduler) -> None:
@@ -113,10 +114,8 @@ def _gather(bids_dir: Path, output_dir: Path, settings: Settings, problems: Prob
     if any(kind in own for own in products.values() for kind in kinds if not usable[kind]):
         problems.raise_any()
     study = Study(output_dir, settings, phenotypes, usable, quality, features)
-    if getattr(settings.func, "connectome", "") != "ica":
+    if settings.func.connectome != "ica":
         return study
-    from bidsapp.workflows.group_ica import plan_group_ica
-
     steps, connectomes = plan_group_ica(output_dir, usable["clean_bold"], settings)
     return replace(study, products=usable | {"connectome": connectomes}, needs=tuple(steps))
 
@@ -148,7 +147,10 @@ def _planners(study: Study) -> Iterator[tuple[Callable[[], Plan], Settings]]:
         for target in dict.fromkeys(people.target):
             changes = {"analysis": ("isn",), "people": people.model_copy(update={"target": (target,)})}
             yield partial(plan_isn, study, target), settings.model_copy(update=changes)
-    if "demc" in (settings.analysis or ["demc"]):
+    has_modality = study.features or study.products["morphometry"] or study.products["connectome"]
+    if not (settings.analysis or has_modality) and people.target:
+        log.warning("Nobody has regional measures or a connectome, so there is nothing to cluster.")
+    elif "demc" in (settings.analysis or ["demc"]):
         changes = {"analysis": ("demc",), "people": people.model_copy(update={"target": ()})}
         yield partial(plan_demc, study), settings.model_copy(update=changes)
 

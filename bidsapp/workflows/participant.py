@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bidsapp.errors import DataError, NeurolatentError, NoMatchError, some
-from bidsapp.inputs.dataset import RawVisit, index, link_view, list_participants
+from bidsapp.inputs.dataset import RawVisit, index, link_view, list_participants, list_sessions
 from bidsapp.inputs.validation import validate
 from bidsapp.outputs.dataset import log_failures
 from bidsapp.settings import Settings
 from bidsapp.visits import Visit, natural_order
 from bidsapp.workflows.anat import plan_anatomy
+from bidsapp.workflows.derivatives import plan_derivatives
+from bidsapp.workflows.func import plan_connectome
 from bidsapp.workflows.reports import draw_participant_pages
 from bidsapp.workflows.scheduler import Scheduler
 from bidsapp.workflows.steps import Step
@@ -29,12 +31,11 @@ def run_participants(
         selected = _selected(list_participants(output_dir), settings, "results")
         draw_participant_pages(output_dir, settings.run.share(selected), scheduler, afresh=True)
         return
+    with_folders = list_participants(bids_dir)
     supplied = {}
     if settings.inputs.derivatives:
-        from bidsapp.workflows.derivatives import plan_derivatives
-
-        supplied = plan_derivatives(output_dir, settings, settings.inputs.selects)
-    with_folders = list_participants(bids_dir)
+        sessions = list_sessions(bids_dir, filter(settings.inputs.selects_participant, with_folders))
+        supplied = plan_derivatives(output_dir, settings, settings.inputs.selects, sessions)
     everyone = sorted({*with_folders, *(visit.participant_id for visit in supplied)})
     participants = set(settings.run.share(_selected(everyone, settings, "images")))
     supplied = {visit: kinds for visit, kinds in supplied.items() if visit.participant_id in participants}
@@ -93,19 +94,25 @@ def _plan(
     for visit, kinds in supplied.items():
         steps[visit] += dict.fromkeys(step for own in kinds.values() for step in own)
     anatomies: dict[str, dict[Visit, Step]] = defaultdict(dict)
+    with_bold = [
+        v for v, images in raw.items() if images.has_bold and "connectome" not in supplied.get(v, {})
+    ]
+    aligning = {visit.participant_id for visit in with_bold}
     for visit, images in raw.items():
-        if images.t1w and "smoothed" not in supplied.get(visit, {}):
-            own = plan_anatomy(output_dir, visit, images.t1w, settings)
-            anatomies[visit.participant_id][visit] = own[0]
-            steps[visit] += own
-    for visit, images in raw.items():
-        if (images.bold or images.bold_fault) and "connectome" not in supplied.get(visit, {}):
-            try:
-                steps[visit] += _plan_bold(
-                    output_dir, visit, images, anatomies[visit.participant_id], settings
-                )
-            except DataError as fault:
-                faults[visit]["connectome"] = fault
+        given = supplied.get(visit, {})
+        if images.t1w and ("smoothed" not in given or visit.participant_id in aligning):
+            anatomy, morphometry, smoothing = plan_anatomy(output_dir, visit, images.t1w, settings)
+            if all(step.record != anatomy.record for step in steps[visit]):
+                anatomies[visit.participant_id][visit] = anatomy
+                made = {} if "smoothed" in given else {"morphometry": morphometry, "smoothed": smoothing}
+                steps[visit] += [anatomy, *(step for kind, step in made.items() if kind not in given)]
+    for visit in with_bold:
+        try:
+            steps[visit] += _plan_bold(
+                output_dir, visit, raw[visit], anatomies[visit.participant_id], settings
+            )
+        except DataError as fault:
+            faults[visit]["connectome"] = fault
     return {visit: steps[visit] for visit in sorted(steps, key=natural_order) if steps[visit]}, faults
 
 
@@ -113,12 +120,13 @@ def _plan_bold(
     output_dir: Path, visit: Visit, images: RawVisit, anatomies: Mapping[Visit, Step], settings: Settings
 ) -> list[Step]:
     """BOLD is aligned to its own session's T1w, or else to the person's first."""
-    from bidsapp.workflows.func import plan_connectome
-
     if images.bold_fault:
         raise DataError(str(images.bold_fault))
     if not anatomies:
-        raise DataError("No T1w image of this person was processed here, so the BOLD runs cannot be aligned.")
+        raise DataError(
+            "Raw BOLD runs are aligned to a T1w that is processed here, and this person has none. "
+            "Give fMRIPrep's BOLD results with -d, or add --anat-only."
+        )
     anatomy_visit = visit if visit in anatomies else next(iter(anatomies))
     return plan_connectome(output_dir, visit, images.bold, anatomy_visit, anatomies[anatomy_visit], settings)
 

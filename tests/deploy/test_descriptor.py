@@ -11,7 +11,7 @@ PATH = ROOT / "containers" / "boutiques.json"
 
 def test_the_committed_descriptor_is_the_parsers_and_is_valid():
     assert json.loads(PATH.read_text()) == descriptor()
-    assert boutiques.validate(str(PATH)) == "OK"
+    boutiques.validate(str(PATH))  # Raises if it is not.
 
 
 def test_a_command_built_from_the_descriptor_is_understood(tmp_path):
