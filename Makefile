@@ -4,7 +4,7 @@ DATA ?= data
 BIN := $(VENV)/bin
 TOPICS := anat func isn demc app
 
-.PHONY: demo test lint docs faults containers cluster validate lock $(TOPICS:%=validate-%)
+.PHONY: demo test lint docs faults containers cluster validate generated lock $(TOPICS:%=validate-%)
 
 demo: $(VENV)/installed
 	$(BIN)/neurolatent-demo demo
@@ -35,6 +35,10 @@ validate: $(TOPICS:%=validate-%)
 
 $(TOPICS:%=validate-%): validate-%: $(VENV)/installed
 	$(BIN)/python -m benchmarks.$* --data "$(DATA)" $(TARGETS)
+
+generated: $(VENV)/installed
+	$(BIN)/python -m bidsapp.cli.boutiques > containers/boutiques.json
+	$(BIN)/python -m bidsapp.settings.reference > docs/settings.md
 
 # Pins the newest releases that setup.cfg allows. Torch loses its +cpu suffix, so that any build fits.
 lock:

@@ -11,7 +11,7 @@ from bidsapp.errors import MissingInputError, UsageError, nearest
 from bidsapp.settings import Settings, demc, isn
 from bidsapp.settings.base import Section
 
-_PAPER = {"isn": isn.PAPER, "demc": demc.PAPER}
+PAPER = {"isn": isn.PAPER, "demc": demc.PAPER}
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def build_settings(*layers: Mapping[str, Any]) -> Settings:
     """Later layers override earlier ones, and all of them override the preset."""
     merged = _merge(*layers)
     try:
-        return Settings.model_validate(_merge(_PAPER, merged) if merged.get("preset") == "paper" else merged)
+        return Settings.model_validate(_merge(PAPER, merged) if merged.get("preset") == "paper" else merged)
     except ValidationError as error:
         faults: dict[str, list[str]] = {}
         for fault in error.errors():

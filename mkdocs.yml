@@ -1,0 +1,26 @@
+site_name: neurolatent
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Home: index.md
+  - tutorial.md
+  - usage.md
+  - settings.md
+  - inputs.md
+  - derivatives.md
+  - clusters.md
+  - Outputs: [outputs/index.md, outputs/anat.md, outputs/func.md, outputs/isn.md, outputs/demc.md]
+  - Methods: [methods/anat.md, methods/func.md, methods/people.md, methods/isn.md, methods/demc.md]
+  - Python: [api/isn.md, api/demc.md, api/nipype.md]
+  - Validation:
+      - validation/index.md
+      - validation/anat.md
+      - validation/func.md
+      - validation/isn.md
+      - validation/demc.md
+      - validation/app.md
+  - contributing.md
