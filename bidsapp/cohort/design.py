@@ -72,6 +72,18 @@ class Design:
         ]
         return Design(*taken)
 
+    def followed_by(self, other: "Design") -> "Design":
+        """These rows and then those of `other`, whose people are taken to be unrelated to these."""
+        if not len(other):
+            return self
+        return Design(
+            pd.concat([self.covariates, other.covariates], ignore_index=True),
+            pd.concat([self.preserved, other.preserved], ignore_index=True),
+            np.concatenate([self.site, other.site]),
+            np.concatenate([self.family, other.family + self.family.max() + 1]),
+            np.concatenate([self.reference, other.reference]),
+        )
+
     def nuisance(self) -> np.ndarray:
         """Shape (people, columns): a constant, the covariates and the sites, to be partialled out."""
         frames = (self.covariates, pd.DataFrame({"site": self.site}))

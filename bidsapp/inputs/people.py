@@ -1,8 +1,9 @@
 """Who is analysed, and what is known of them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,9 +21,20 @@ _SCAN_CONFOUNDS = {"head_size": "head_size", "motion": "mean_fd"}
 _MIN_REFERENCE = 10
 
 
+class Controls(NamedTuple):
+    """People who pass --reference but not --include, at their first visit. Often there are none.
+
+    They join every training set when sites and covariates are fitted, and take no other part.
+    """
+
+    visits: pd.DataFrame
+    design: Design
+    head_size: pd.Series | None
+
+
 @dataclass(frozen=True)
 class People:
-    """One row for each usable visit, in the same order in every field but `left_out`."""
+    """One row for each usable visit, in the same order in every field but the last two."""
 
     visits: pd.DataFrame
     """participant_id and session_id."""
@@ -36,6 +48,7 @@ class People:
     """Floats or categoricals, with missing values."""
     confounds: pd.DataFrame
     """Those of site, age, sex, head_size and motion that are known, with missing values."""
+    controls: Controls
     left_out: pd.DataFrame
     """participant_id, session_id and reason."""
 
@@ -52,68 +65,82 @@ def select_people(
     problems = Problems()
     usable = sorted(set(visits), key=natural_order)
     reasons = _without_data(phenotypes.listed, quality, usable)
-    for test in settings.include:
-        passed = _pass_all([test], phenotypes, usable, problems)
-        reasons |= {
-            visit: f"Does not pass {test}" for visit, ok in zip(usable, passed, strict=True) if not ok
-        }
-        usable = [visit for visit in usable if visit not in reasons]
+    reasons |= _failing(settings.include, phenotypes, usable, problems)
+    has_reference = fitting and bool(settings.reference)
+    unfit = _failing(settings.reference if fitting else (), phenotypes, usable, problems)
+    usable = [visit for visit in usable if visit not in reasons or (has_reference and visit not in unfit)]
+    included = np.array([visit not in reasons for visit in usable], bool)
 
     variables = Variables(phenotypes, usable, settings, problems)
-    score = variables.target(target, fitting)
-    covariates, clinical = variables.frame(settings.covariates), variables.frame(settings.clinical)
+    analysed = replace(variables, visits=list(compress(usable, included)))
+    score, clinical = analysed.target(target, fitting), analysed.frame(settings.clinical)
+    clinical.index = np.flatnonzero(included)
+    score = None if score is None else score.set_axis(clinical.index).reindex(range(len(usable)))
+    covariates = variables.frame(settings.covariates)
     site = variables.grouping(settings.site, "site")
     family = variables.grouping(settings.family, "family_id", keep_case=True)
     harmonising = site is not None and site.nunique() > 1
     demographics = variables.known(_DEMOGRAPHICS, "to harmonise the sites" if harmonising else None)
-    reference = _pass_all(settings.reference if fitting else (), phenotypes, usable, problems)
     problems.raise_any()
 
     needed = [column for _, column in covariates.items()] + ([] if site is None else [site])
+    complete = np.all([np.ones(len(usable), bool), *(column.notna() for column in needed)], axis=0)
     if score is not None and fitting:
         if any(column.name == score.name for column in needed):
             raise UsageError(f"{score.name} cannot be both the target and a covariate or the site.")
         needed.insert(0, score)
     for column in needed:
         reasons = {usable[i]: f"No value of {column.name}" for i in np.flatnonzero(column.isna())} | reasons
-    rows = np.flatnonzero([visit not in reasons for visit in usable])
     ids = pd.DataFrame(usable, columns=ID_COLUMNS)
-    confounds = demographics.join(_scan_confounds(ids, quality, variables))
-    people = People(
-        visits=_take(ids, rows),
-        first=~ids["participant_id"].iloc[rows].duplicated().to_numpy(),
-        design=Design.of(
+    persons, rows = ids["participant_id"], np.flatnonzero([visit not in reasons for visit in usable])
+    outside = persons[complete & ~included & ~persons.isin(persons[rows])].drop_duplicates().index.to_numpy()
+
+    def design_of(rows: np.ndarray) -> Design:
+        return Design.of(
             len(rows),
             covariates=_take(covariates, rows),
             preserved=_take(_without_target(demographics, target, score if fitting else None), rows),
             site=None if site is None else _take(site, rows),
-            family=_families(ids["participant_id"], family)[rows],
-            reference=reference[rows],
-        ),
+            family=_families(persons, family)[rows],
+            reference=[usable[row] not in unfit for row in rows],
+        )
+
+    confounds = demographics.join(_scan_confounds(ids, quality, variables))
+    people = People(
+        visits=_take(ids, rows),
+        first=~persons[rows].duplicated().to_numpy(),
+        design=design_of(rows),
         target=None if score is None else _take(score, rows),
         clinical=_take(clinical, rows),
         confounds=_take(confounds if site is None else confounds.assign(site=site), rows),
-        left_out=pd.DataFrame(
-            [(*visit, reasons[visit]) for visit in sorted(reasons, key=natural_order)],
-            columns=[*ID_COLUMNS, "reason"],
+        controls=Controls(
+            _take(ids, outside), design_of(outside), _take(confounds, outside).get("head_size")
         ),
+        left_out=_tabulate(reasons),
     )
     _require_enough(people, fitting)
     return people
 
 
+def _tabulate(reasons: dict[Visit, str]) -> pd.DataFrame:
+    rows = [(*visit, reasons[visit]) for visit in sorted(reasons, key=natural_order)]
+    return pd.DataFrame(rows, columns=[*ID_COLUMNS, "reason"])
+
+
 def _take(table: Any, rows: np.ndarray) -> Any:
-    return table.iloc[rows].reset_index(drop=True)
+    return table.loc[rows].reset_index(drop=True)
 
 
-def _pass_all(
+def _failing(
     tests: Sequence[str], phenotypes: Phenotypes, visits: list[Visit], problems: Problems
-) -> np.ndarray:
-    passed = np.ones(len(visits), bool)
+) -> dict[Visit, str]:
+    """The first test that each visit fails. A later test reads only the visits that are left."""
+    failed: dict[Visit, str] = {}
     for test in tests:
+        left = [visit for visit in visits if visit not in failed]
         with problems.noting():
-            passed &= passes(test, phenotypes, visits)
-    return passed
+            failed |= dict.fromkeys(compress(left, ~passes(test, phenotypes, left)), f"Does not pass {test}")
+    return failed
 
 
 def _without_data(listed: list[str], quality: pd.DataFrame, usable: list[Visit]) -> dict[Visit, str]:
@@ -167,7 +194,8 @@ def _require_enough(people: People, fitting: bool) -> None:
         raise DataError(f"Only {count} people can be analysed, and at least {fewest} are needed.{why}")
     if not fitting:
         return
-    if (in_reference := int(people.design.reference[people.first].sum())) < _MIN_REFERENCE:
+    in_reference = int(people.design.reference[people.first].sum()) + len(people.controls.visits)
+    if in_reference < _MIN_REFERENCE:
         raise DataError(f"Only {in_reference} people pass --reference; at least {_MIN_REFERENCE} are needed.")
     if people.target is not None and people.target[people.first].nunique() < 2:
         raise DataError(f"The target {people.target.name} is constant among the people who can be analysed.")

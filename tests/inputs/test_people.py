@@ -154,3 +154,12 @@ def test_a_test_is_never_code(tmp_path, table, test):
 def test_the_target_cannot_be_a_covariate(tmp_path, table):
     with pytest.raises(UsageError, match="both the target and a covariate"):
         select(tmp_path, table, "age", covariates=["AGE"])
+
+
+def test_reference_people_need_not_be_analysed(tmp_path, table):
+    table["mmse"] = table["mmse"].astype(object).mask(table["diagnosis"] == "CN", "not tested")
+    people = select(tmp_path, table, "mmse", include=["diagnosis=AD,MCI"], reference=["diagnosis=CN"])
+    assert list(people.controls.visits["participant_id"]) == IDS[::3]
+    assert list(people.target) == list(table["mmse"][table["diagnosis"] != "CN"])
+    assert list(people.design.followed_by(people.controls.design).reference) == [False] * 40 + [True] * 20
+    assert not len(select(tmp_path, table, include=["diagnosis=AD,MCI"]).controls.visits)
