@@ -75,7 +75,7 @@ def index(bids_dir: Path, view: Path, settings: InputSettings) -> dict[Visit, Ra
     from bids.layout import BIDSLayout, BIDSLayoutIndexer
 
     indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=[re.compile(r"/\.[^/]*$")])
-    layout = BIDSLayout(view, validate=False, indexer=indexer)
+    layout = BIDSLayout(view, validate=False, config=[_entities_inside(view)], indexer=indexer)
     filters = _read_filters(settings.bids_filter_file, layout.get_entities())
 
     def find(kind: str) -> dict[Visit, list[tuple[Path, dict[str, Any]]]]:
@@ -108,6 +108,16 @@ def index(bids_dir: Path, view: Path, settings: InputSettings) -> dict[Visit, Ra
         tasks = sorted({entities.get("task", "") for runs in bold.values() for _, entities in runs})
         log.warning("No BOLD run has the task %s. Choose one of %s with --task-id.", task, ", ".join(tasks))
     return visits
+
+
+def _entities_inside(root: Path) -> dict[str, Any]:
+    """pybids' own entities, kept from matching the folders above `root`, such as a work folder ``sub-01``."""
+    from bids.config import get_option
+
+    config = read_json(Path(get_option("config_paths")["bids"]))
+    for entity in config["entities"]:
+        entity["pattern"] = f"^{re.escape(str(root))}.*?(?:{entity['pattern']})"
+    return config
 
 
 def _by_name(file: Any) -> list[str | int]:

@@ -36,13 +36,13 @@ def list_visits(output_dir: Path, participant_id: str = "sub-*") -> list[Visit]:
 
 def find_files(output_dir: Path, visit: Visit, kinds: Iterable[str]) -> dict[str, Path]:
     """Those of the kinds of file that a visit has, in whatever space, task or atlas."""
-    found, listings = {}, {}
+    found, listings, own = {}, {}, str(visit)
     for kind in kinds:
         folder = output_dir.joinpath(*visit.parts, FILES[kind][0])
         if folder not in listings:
             listings[folder] = sorted(path.name for path in folder.glob("sub-*"))
-        pattern = any_name(Visit("sub-*"), kind)  # One pattern for everyone is compiled once.
-        if names := [name for name in listings[folder] if fnmatchcase(name, pattern)]:
+        pattern = any_name(visit, kind).removeprefix(own)  # The same for everyone, so compiled once.
+        if names := [name for name in listings[folder] if fnmatchcase(name.removeprefix(own), pattern)]:
             found[kind] = folder / names[-1]
     return found
 

@@ -67,6 +67,8 @@ def recording(record: Path, fingerprint: str) -> Iterator[dict[str, Any]]:
         discard(record)
         raise
     journal.unlink()
+    # A job that waits on this lock, or makes a new one, will find the step done.
+    _hidden(record, "lock").unlink(missing_ok=True)
 
 
 def _hidden(record: Path, purpose: str) -> Path:

@@ -1,6 +1,5 @@
 """Figures of BOLD series and of region-by-region matrices."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -11,7 +10,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from bidsapp.reports.figures import BLUE, DIVERGING, GREY, ORANGE, new_figure
+from bidsapp.reports.figures import BLUE, DIVERGING, GREY, ORANGE, new_figure, panels
 
 _MOST_LABELS = 24
 
@@ -30,29 +29,22 @@ def motion_and_carpet(confounds: pd.DataFrame, series: pd.DataFrame) -> Figure:
         motion.axvline(start - 0.5, color=GREY, linestyle="--", linewidth=0.8)
     carpet.set(xlabel="Volume", ylabel="Parcel")
     if len(series):
-        scores = np.full((len(volumes), series.shape[1]), np.nan)
-        scores[slice(None) if len(series) == len(volumes) else ~censored] = (
-            series - series.mean()
-        ) / series.std()
+        scores = (series - series.mean()) / series.std()
         shades = colormaps["gray"].with_extremes(bad="#f5dca3")
         image = carpet.imshow(scores.T, shades, aspect="auto", vmin=-2.5, vmax=2.5, interpolation="nearest")
         figure.colorbar(image, figure.add_axes((0.915, 0.13, 0.012, 0.5)), label="Clean signal (z)")
     return figure
 
 
-def matrices(panels: Mapping[str, pd.DataFrame], scale_label: str, limit: float) -> Figure:
+def matrices(titled: Mapping[str, pd.DataFrame], scale_label: str, limit: float) -> Figure:
     """Square matrices whose columns name the regions, side by side; missing edges are grey."""
-    n_columns = min(len(panels), 3)
-    n_rows = math.ceil(len(panels) / n_columns)
-    figure = new_figure(n_rows * (4.2, 3.2, 2.2)[n_columns - 1])
-    grid = figure.subplots(n_rows, n_columns, squeeze=False).ravel()
+    n_columns = min(len(titled), 3)
+    figure, grid = panels(len(titled), (4.2, 3.2, 2.2)[n_columns - 1], n_columns)
     shades = colormaps[DIVERGING].with_extremes(bad="#bbbbbb")
-    for axes, (title, matrix) in zip(grid, panels.items(), strict=False):
+    for axes, (title, matrix) in zip(grid, titled.items(), strict=True):
         image = axes.imshow(matrix.to_numpy(float), shades, vmin=-limit, vmax=limit, interpolation="nearest")
         axes.set(title=title, xlabel="Region")
         _label_systems(axes, list(matrix.columns), 6.5 if n_columns < 3 else 5)
-    for axes in grid[len(panels) :]:
-        axes.set_axis_off()
     figure.colorbar(image, ax=grid, label=scale_label, shrink=0.7, pad=0.02)
     return figure
 

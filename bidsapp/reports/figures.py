@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -64,6 +66,19 @@ def journal_style() -> Iterator[None]:
 
 def new_figure(height: float, width: float = WIDTH, constrained: bool = True) -> Figure:
     return Figure((width, height), dpi=300, layout="constrained" if constrained else None)
+
+
+def panels(count: int, height: float, most_columns: int, extra: float = 0) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, in rows that are each `height` inches high."""
+    n_columns = min(count, most_columns)
+    n_rows = math.ceil(count / n_columns)
+    figure = new_figure(n_rows * height + extra)
+    return figure, [figure.add_subplot(n_rows, n_columns, number + 1) for number in range(count)]
+
+
+def shortened(label: object, most: int) -> str:
+    text = str(label)
+    return text if len(text) <= most else f"{text[: most - 1]}\u2026"
 
 
 @dataclass(frozen=True)

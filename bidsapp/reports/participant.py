@@ -13,10 +13,10 @@ from bidsapp.outputs.names.participant import FILES, visit_file
 from bidsapp.outputs.products import ANATOMICAL, FUNCTIONAL, find_files, list_visits, read_products
 from bidsapp.outputs.tables import read_back
 from bidsapp.reports import connectomes
-from bidsapp.reports.figures import ORANGE, SKY, YELLOW, Gallery, journal_style
+from bidsapp.reports.figures import BLUE, RED, YELLOW, Gallery, journal_style
 from bidsapp.reports.pages import write_page
 from bidsapp.reports.slices import Slices
-from bidsapp.spatial.images import load_volume
+from bidsapp.spatial.images import Volume, load_volume, open_image, reading
 from bidsapp.spatial.template import SPACE, template
 from bidsapp.visits import Visit, natural_order
 
@@ -40,7 +40,7 @@ def _section(gallery: Gallery, visit: Visit) -> dict[str, Any]:
         p.metadata for p in read_products(gallery.output_dir, visit, ANATOMICAL + FUNCTIONAL).values()
     ]
     measures = {
-        name: (name, value, *(own["MeasureColumns"][name].get(key, "") for key in ("Units", "Description")))
+        name: (name, value, *(own["MeasureColumns"][name].get(key) or "" for key in ("Units", "Description")))
         for own in sidecars
         for name, value in (own.get("Measures") or {}).items()
     }
@@ -59,13 +59,13 @@ def _section(gallery: Gallery, visit: Visit) -> dict[str, Any]:
 
 def _anatomy(output_dir: Path, visit: Visit, files: dict[str, Path]) -> Iterator[tuple[str, Any]]:
     if {"corrected_t1w", "mask"} <= files.keys():
-        mask = load_volume(files["mask"])
+        mask = _unscaled(files["mask"])
         grey, white = (
-            load_volume(visit_file(output_dir, visit, "tissue", tissue=name)) for name in ("GM", "WM")
+            _unscaled(visit_file(output_dir, visit, "tissue", tissue=name)) for name in ("GM", "WM")
         )
         slices = Slices.through(mask)
-        axes = slices.draw(load_volume(files["corrected_t1w"]))
-        outlines = {"Brain mask": (mask, ORANGE), "Grey matter": (grey, YELLOW), "White matter": (white, SKY)}
+        axes = slices.draw(_unscaled(files["corrected_t1w"]))
+        outlines = {"Brain mask": (mask, RED), "Grey matter": (grey, YELLOW), "White matter": (white, BLUE)}
         slices.outline(axes, outlines)
         yield "tissues", axes.figure
     if "warped_t1w" in files:
@@ -74,16 +74,16 @@ def _anatomy(output_dir: Path, visit: Visit, files: dict[str, Path]) -> Iterator
         grey = load_volume(files["smoothed"])
         yield (
             "smoothed",
-            Slices.of_template().draw(grey, scale_label="Grey-matter volume", cmap="cividis").figure,
+            Slices.of_template().draw(grey, scale_label="Grey-matter volume", cmap="inferno", vmax=1).figure,
         )
 
 
 def _function(files: dict[str, Path]) -> Iterator[tuple[str, Any]]:
     if "boldref" in files and f"space-{SPACE}" in files["boldref"].name:
         yield "alignment", _against_template(files["boldref"])
-    if "confounds" in files:
+    if "confounds" in files and len(confounds := read_back(files["confounds"])):
         series = read_back(files["timeseries"]) if "timeseries" in files else pd.DataFrame()
-        yield "motion", connectomes.motion_and_carpet(read_back(files["confounds"]), series)
+        yield "motion", connectomes.motion_and_carpet(confounds, series)
     if "connectome" in files:
         matrix = read_back(files["connectome"])
         if np.isfinite(matrix.to_numpy(float)).any():
@@ -91,8 +91,15 @@ def _function(files: dict[str, Path]) -> Iterator[tuple[str, Any]]:
 
 
 def _against_template(image: Path) -> Any:
-    slices = Slices.of_template()
+    slices = Slices.of_template([(2, 8), (2, 40), (1, -20), (0, 6)])
     axes = slices.draw(load_volume(image))
-    outlines = {"The template's brain": (template("mask"), ORANGE), "Its white matter": (template("WM"), SKY)}
+    outlines = {"The template's brain": (template("mask"), RED), "Its white matter": (template("WM"), BLUE)}
     slices.outline(axes, outlines)
     return axes.figure
+
+
+def _unscaled(path: Path) -> Volume:
+    """The bytes as stored: enough for a picture, and a quarter of the work at a scan's own resolution."""
+    image = open_image(path)
+    with reading(path):
+        return Volume(image.dataobj.get_unscaled(), image.affine)  # type: ignore[attr-defined]

@@ -19,7 +19,7 @@ from bidsapp.spatial.template import template
 Cut = tuple[int, float]
 """An axis (0, 1, 2 for x, y, z) and a position along it in mm."""
 
-_TEMPLATE_BOX = np.array([[-78, -112, -78], [78, 80, 88]])
+_TEMPLATE_BOX = np.array([[-78, -112, -76], [78, 80, 88]])
 _SIDES = ("PA", "LR", "LR")
 _TOP, _BOTTOM = 0.16, 0.2
 
@@ -32,14 +32,14 @@ class Slices:
 
     @classmethod
     def of_template(cls, cuts: Sequence[Cut] | None = None) -> "Slices":
-        return cls(cuts or [(2, -20), (2, 8), (2, 40), (1, -20), (0, -26), (0, 4)], _TEMPLATE_BOX)
+        return cls(cuts or [(2, -20), (2, 8), (2, 40), (1, -20), (0, -26)], _TEMPLATE_BOX)
 
     @classmethod
     def through(cls, mask: Volume) -> "Slices":
         """Cuts at fixed shares of the extent of a mask."""
         inside = apply_affine(mask.affine, 3 * np.argwhere(mask.data[::3, ::3, ::3] > 0.5))
         low, high = inside.min(axis=0), inside.max(axis=0)
-        shares = [(2, 0.33), (2, 0.52), (2, 0.72), (1, 0.47), (0, 0.32), (0, 0.53)]
+        shares = [(2, 0.52), (2, 0.72), (1, 0.47), (0, 0.32)]
         cuts = [(axis, low[axis] + share * (high - low)[axis]) for axis, share in shares]
         return cls(cuts, np.array([low - 10, high + 10]))
 
@@ -59,7 +59,7 @@ class Slices:
 
     def sample(self, volume: Volume, order: int = 1) -> np.ndarray:
         voxels = apply_affine(np.linalg.inv(volume.affine), np.hstack(self._planes))
-        return ndimage.map_coordinates(volume.data, np.moveaxis(voxels, -1, 0), order=order)
+        return ndimage.map_coordinates(volume.data, np.moveaxis(voxels, -1, 0), np.float32, order)
 
     def draw(self, background: Volume, title: str = "", scale_label: str = "", **style: Any) -> Axes:
         """A new figure with the background, in grey unless `style` says otherwise."""
@@ -71,7 +71,7 @@ class Slices:
         total = figure.get_figheight()
         axes = figure.add_axes((0, (_BOTTOM + 0.12) / total, 1, height / total))
         axes.set_axis_off()
-        brightest = np.percentile(picture, 99.5) or 1
+        brightest = 1.4 * np.percentile(picture, 90) or picture.max() or 1
         image = axes.imshow(picture, **{"cmap": "gray", "vmin": 0, "vmax": brightest} | _IMAGE | style)
         figure.text(0.005, 1 - 0.04 / total, title, color="white", va="top", weight="bold")
         self._label(axes)
@@ -80,10 +80,11 @@ class Slices:
         return axes
 
     def outline(self, axes: Axes, outlines: Mapping[str, tuple[Volume, str]]) -> None:
-        """Draw where each named volume crosses one half, in its colour."""
+        """Draw where each named volume crosses half its maximum, in its colour."""
         for volume, colour in outlines.values():
-            if (picture := self.sample(volume)).max() > 0.5:
-                axes.contour(picture, [0.5], colors=colour, linewidths=0.35)
+            picture = self.sample(volume)
+            if picture.max() > (level := volume.data.max() / 2):
+                axes.contour(picture, [level], colors=colour, linewidths=0.55)
         keys = [Line2D([], [], color=colour, label=name) for name, (_, colour) in outlines.items()]
         axes.figure.legend(handles=keys, loc="lower center", ncols=len(keys), labelcolor="white", borderpad=0)
 
@@ -97,7 +98,7 @@ class Slices:
         faint: bool = False,
     ) -> Figure:
         """Signed values beyond a threshold over the template; `faint` marks what is not a finding."""
-        axes = self.draw(template("brain"), title, alpha=0.75)
+        axes = self.draw(template("brain"), title)
         picture = np.ma.masked_inside(self.sample(values, order=int(threshold > 0)), -threshold, threshold)
         image = axes.imshow(
             picture, cmap=DIVERGING, vmin=-limit, vmax=limit, alpha=0.45 if faint else 1, **_IMAGE

@@ -82,7 +82,8 @@ class Scheduler:
         faults: dict[Step, NeurolatentError] = {}
         blocked: set[Step] = set()
         size = _GRAPH_SIZE if self._plugin in _LOCAL_PLUGINS else max(len(due), 1)
-        with tqdm(total=len(due), desc=title, unit="step", delay=2, disable=not due, smoothing=0) as bar:
+        quiet = not due or self._settings.verbose > 0
+        with tqdm(total=len(due), desc=title, unit="step", delay=2, disable=quiet, smoothing=0) as bar:
             for start in range(0, len(due), size):
                 for step in due[start : start + size]:
                     if any(need in faults or need in blocked for need in step.needs):

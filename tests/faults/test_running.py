@@ -111,7 +111,7 @@ def test_a_file_that_does_not_fit_ends_the_run(study, tmp_path):
 @pytest.mark.parametrize("size", ["64k", "1m", "3m"])
 def test_a_full_disk_ends_the_run(study, tmp_path, size):
     (disk := tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size="$1" none "$2"; d=$2; shift 2; "$@"; code=$?; cp -r "$d" "$d-copy"; exit $code'
+    script = 'd=$2; mount -t tmpfs -o size="$1" none "$d"; shift 2; "$@"; c=$?; cp -r "$d" "$d-copy"; exit $c'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", size, disk, *COMMAND]
     finished = run(*study.command(disk, "participant"), prefix=prefix, check=False)
     assert finished.returncode == 73, finished.stderr

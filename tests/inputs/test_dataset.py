@@ -21,7 +21,7 @@ def touch(folder, *names, content=""):
 @pytest.fixture
 def found(bids_dir, tmp_path_factory):
     def find(**settings):
-        view = tmp_path_factory.mktemp(".work é") / "view"
+        view = tmp_path_factory.mktemp(".work é") / "func/sub-9/ses-9/a_run-9/view"
         return index(
             bids_dir, link_view(bids_dir, list_participants(bids_dir), view), InputSettings(**settings)
         )
