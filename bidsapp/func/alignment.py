@@ -7,25 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from nibabel.affines import from_matvec
 from scipy import ndimage
 from torch import Tensor
 
 from bidsapp.errors import DataError
 from bidsapp.func import confounds
+from bidsapp.func.coregistration import in_view
 from bidsapp.func.motion import head_mask, rigid_parameters, track, typical_volume
 from bidsapp.func.series import Series, layout, read_volumes
 from bidsapp.spatial.grids import Grid, bounding_box, resample
 from bidsapp.spatial.images import Volume
-from bidsapp.spatial.linear import Alignment, centre_of_mass, register_linear
-from bidsapp.spatial.sampling import blur, coarsened, grid_points, regrid, sample, tensor, transformed
+from bidsapp.spatial.linear import centre_of_mass
+from bidsapp.spatial.sampling import blur, coarsened, regrid, sample, tensor, transformed
 from bidsapp.spatial.template import packaged_atlas, template
 from bidsapp.spatial.warps import Warp
 
-MIN_MATCH = 0.4
 _REFERENCE_VOLUMES = 40
-_BOLD_CONTRAST = {"WM": 0.6, "GM": 0.8, "CSF": 1.0}
-"""Only the order matters: the registration fits the brightness of each tissue."""
 _LATERAL_VENTRICLES = (4, 43)
 _MIN_SIGNAL = 0.25
 """Of the brain's median. Below it a voxel has lost its signal to a nearby sinus."""
@@ -54,32 +51,15 @@ def choose_reference(path: Path) -> tuple[Volume, int]:
     return Volume(typical, layout(path)[0].affine), unsteady
 
 
-def coregister(reference: Volume, tissues: Mapping[str, Volume]) -> Alignment:
-    """Align a BOLD volume rigidly to a picture of the person's tissues in the contrast of BOLD."""
-    brightness = sum(weight * tissues[name].data for name, weight in _BOLD_CONTRAST.items())
-    fixed = coarsened(Volume(np.asarray(brightness), tissues["GM"].affine), 2.0)
-    grid = Grid.of(fixed)
-    near = blur(tensor(fixed.data > 0.3), 4.0 / grid.spacing).numpy() > 0.05
-    head = Volume(head_mask(reference.data), reference.affine)
-    starts = [np.eye(4), from_matvec(np.eye(3), centre_of_mass(head) - centre_of_mass(fixed))]
-    rough = register_linear(fixed, reference, mask=Volume(near, grid.affine), starts=starts, spacings=(12, 6))
-    seen = near & _in_view(Grid.of(reference), transformed(rough.matrix, grid_points(grid)))
-    if seen.sum() < 0.1 * near.sum():
-        return Alignment(rough.matrix, 0.0)
-    return register_linear(
-        fixed, reference, mask=Volume(seen, grid.affine), starts=[rough.matrix], spacings=(6, 3)
-    )
-
-
 def align_run(
-    path: Path, reference: Volume, unsteady: int, found: Alignment, anatomy: Anatomy, step: float
+    path: Path, reference: Volume, unsteady: int, to_bold: np.ndarray, anatomy: Anatomy, step: float
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Track the head through a run whose `reference` is aligned to the T1w, and measure its confounds.
 
     The matrices (t, 4, 4) take a point of the T1w to the same tissue in each volume.
     """
     moves = np.stack(list(track(reference, read_volumes(path))))
-    matrices = moves @ found.matrix
+    matrices = moves @ to_bold
     warp = anatomy.to_template.on(template_grid(Grid.of(reference)).respaced(3.0))
     series = resample_run(path, matrices, warp)
     voxels = np.fromiter(series.frames, (np.float32, int(series.mask.data.sum())), len(matrices))
@@ -88,15 +68,9 @@ def align_run(
     return matrices, confounds.measure(rigid_parameters(moves, centre), voxels, masks, unsteady, step)
 
 
-def why_unaligned(found: Alignment) -> str | None:
-    if found.match >= MIN_MATCH:
-        return None
-    return f"does not look like the brain in the T1w (match {found.match:.2f}, where {MIN_MATCH} is needed)"
-
-
-def in_template(reference: Volume, found: Alignment, to_template: Warp) -> Volume:
+def in_template(reference: Volume, to_bold: np.ndarray, to_template: Warp) -> Volume:
     """A run's reference on the template's 2 mm grid."""
-    moved = Volume(reference.data, np.linalg.solve(found.matrix, reference.affine))
+    moved = Volume(reference.data, np.linalg.solve(to_bold, reference.affine))
     return to_template.on(Grid.of(template("mask"))).apply(moved)
 
 
@@ -105,10 +79,10 @@ def resample_run(path: Path, matrices: np.ndarray, warp: Warp) -> Series:
     grid, volumes = layout(path)[0], read_volumes(path)
     first, everywhere = next(volumes), warp.points()
     inside = regrid(template("mask"), warp.grid).data > 0.5
-    inside &= _in_view(grid, transformed(np.median(matrices, axis=0), everywhere))
+    inside &= in_view(grid, transformed(np.median(matrices, axis=0), everywhere))
     signal = sample(Volume(first, grid.affine), transformed(matrices[0], everywhere), "border").numpy()
     inside &= signal >= _MIN_SIGNAL * np.median(signal[inside])
-    frames = _sampled(chain([first], volumes), grid, matrices, everywhere[inside])
+    frames = _sampled(chain([first], volumes), grid, matrices, tensor(everywhere.numpy()[inside]))
     return Series(Volume(inside, warp.affine), iter(frames))
 
 
@@ -117,11 +91,6 @@ def _sampled(
 ) -> Iterable[np.ndarray]:
     for volume, matrix in zip(volumes, matrices, strict=True):
         yield sample(Volume(volume, np.linalg.solve(matrix, grid.affine)), points, "border").numpy()
-
-
-def _in_view(grid: Grid, points: Tensor) -> np.ndarray:
-    index = transformed(np.linalg.inv(grid.affine), points).numpy()
-    return np.all((index >= 0) & (index <= np.array(grid.shape) - 1), axis=-1)
 
 
 def _noise_masks(

@@ -50,7 +50,7 @@ def average(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Correlations (runs, n, n) averaged as Fisher's z, by `weights` if all are known; NaN is skipped."""
     weights = weights if np.all(weights > 0) else np.ones(len(matrices))
     z = np.ma.masked_invalid(np.arctanh(np.clip(matrices, -1 + 1e-12, 1 - 1e-12)))
-    return np.tanh(np.ma.average(z, axis=0, weights=weights).filled(np.nan))
+    return np.tanh(np.ma.filled(np.ma.average(z, axis=0, weights=weights), np.nan))
 
 
 def _sizes(atlas: Atlas, grid: Grid, labels: np.ndarray) -> np.ndarray:

@@ -60,14 +60,14 @@ def group_basis(people: Iterable[np.ndarray], order: int) -> tuple[np.ndarray, n
 
     Only a running basis is held. Returns it, and the share of people who have each voxel in view.
     """
-    basis, views, count = None, 0, 0
+    basis, views, count = None, np.zeros(1), 0
     for voxels in people:
         own = _leading_rows(voxels, max(_PER_PERSON * order, _FEWEST_IN_BASIS // 2))
         stacked = own if basis is None else np.vstack([basis, own])
         basis = _leading_rows(stacked, max(_IN_RUNNING_BASIS * order, _FEWEST_IN_BASIS))
         views, count = views + voxels.any(axis=0), count + 1
     assert basis is not None
-    return basis, np.asarray(views) / count
+    return basis, views / count
 
 
 def independent_maps(basis: np.ndarray, order: int, seed: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from bidsapp.errors import DataError
 from bidsapp.files import atomic
@@ -38,7 +38,8 @@ def layout(path: Path) -> tuple[Grid, int]:
 
 def read_volumes(path: Path) -> Iterator[np.ndarray]:
     """Each volume as float32. A value that is not finite repeats the voxel's last one, or is zero."""
-    (grid, count), stored = layout(path), open_image(path).dataobj
+    grid, count = layout(path)
+    stored: Any = open_image(path).dataobj
     previous = np.zeros(grid.shape, np.float32, order="F")
     with reading(path), _opened(path) as stream:
         stream.read(stored.offset)
@@ -46,7 +47,7 @@ def read_volumes(path: Path) -> Iterator[np.ndarray]:
             raw = np.frombuffer(stream.read(previous.size * stored.dtype.itemsize), stored.dtype)
             volume = raw.reshape(grid.shape, order="F").astype(np.float32, copy=False)
             if (stored.slope, stored.inter) != (1, 0):
-                volume = volume * np.float32(stored.slope) + np.float32(stored.inter)
+                volume = volume * float(stored.slope) + float(stored.inter)
             previous = (
                 volume if np.isfinite(volume).all() else np.where(np.isfinite(volume), volume, previous)
             )
@@ -109,5 +110,5 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
             yield stream
-    except isal_zlib.error as error:
+    except igzip_lib.IsalError as error:
         raise OSError(error) from error

@@ -21,6 +21,7 @@ class FuncSettings(Section):
         0.55, gt=0, description="A run with a higher mean framewise displacement is not used, in mm"
     )
     min_seconds: float = Field(180.0, ge=0, description="A visit with less BOLD after censoring is excluded")
+    min_match: float = Field(0.15, ge=0, le=1, description="A raw run that matches its T1w less is not used")
     save_bold: bool = Field(False, description="Keep the clean series in MNI space, for group ICA")
     connectome: Literal["atlas", "ica"] = Field(
         "atlas", description="The group level's connectomes: between atlas regions or group ICA components"

@@ -1,18 +1,24 @@
 """BOLD runs with a known connectome, motion and drift, and series with planted spatial networks."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
+from scipy import ndimage, optimize
 
+from bidsapp.files import sidecar, write_json
 from bidsapp.func.motion import rigid
+from bidsapp.func.series import write_series
+from bidsapp.outputs.images import write_volume
+from bidsapp.outputs.names.participant import visit_file
 from bidsapp.simulate.heads import Head
 from bidsapp.spatial.grids import Grid, bounding_box, resample
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import blur, regrid, tensor
-from bidsapp.spatial.template import Atlas, packaged_atlas, template
+from bidsapp.spatial.template import SPACE, Atlas, packaged_atlas, template
+from bidsapp.visits import Visit
 
 BOLD_CONTRAST = {"GM": 1000.0, "WM": 780.0, "CSF": 1300.0}
 
@@ -110,3 +116,43 @@ def network_volumes(
         yield np.tensordot(row, networks, 1) + noise * brain * generator.standard_normal(
             grid.shape, np.float32
         )
+
+
+def write_network_cohort(
+    output_dir: Path, people: int, networks: np.ndarray, grid: Grid, count: int, seed: int = 0
+) -> dict[Visit, np.ndarray]:
+    """Clean series as ``--save-bold`` leaves them. Returns each person's planted connectome."""
+    generator, truth = np.random.default_rng(seed), {}
+    for person in range(people):
+        visit = Visit.from_labels(f"{person + 1:03d}")
+        signals = network_signals(generator, count, len(networks))
+        path = visit_file(output_dir, visit, "clean_bold", task="rest")
+        write_series(path, grid, count, 2.0, network_volumes(networks, signals, grid, seed + person))
+        write_json(sidecar(path), {"Pipeline": "simulated", "Space": SPACE, "RepetitionTime": 2.0})
+        truth[visit] = np.corrcoef(signals.T)
+    return truth
+
+
+def write_raw_visit(bids_dir: Path, visit: Visit, head: Head, run: SimulatedRun) -> None:
+    """A T1w image and one resting run at 2 s, in a BIDS dataset."""
+    folder = bids_dir.joinpath(*visit.parts)
+    write_json(bids_dir / "dataset_description.json", {"Name": "Simulated", "BIDSVersion": "1.10.0"})
+    write_json(bids_dir / "task-rest_bold.json", {"TaskName": "rest", "RepetitionTime": 2.0})
+    write_volume(folder / "anat" / f"{visit}_T1w.nii.gz", head.t1w)
+    volumes = np.moveaxis(run.series.data, -1, 0)
+    write_series(
+        folder / "func" / f"{visit}_task-rest_bold.nii.gz", Grid.of(run.series), len(volumes), 2.0, volumes
+    )
+
+
+def match_networks(found: np.ndarray, planted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each planted map (k, n), the index of its own among those found, and their correlation."""
+    r = np.corrcoef(planted, found)[: len(planted), len(planted) :]
+    rows, columns = optimize.linear_sum_assignment(r, maximize=True)
+    return columns, r[rows, columns]
+
+
+def edge_agreement(found: np.ndarray, truth: np.ndarray) -> float:
+    """The correlation between two connectomes, over the edges that were measured."""
+    edges = np.triu(np.isfinite(found), 1)
+    return float(np.corrcoef(found[edges], truth[edges])[0, 1])

@@ -37,7 +37,9 @@ def from_matrices(source: Source, settings: Settings) -> _Offers:
     files = functional_files(source.root, settings.inputs)
     found = {visit: _FORMATS[source.tool].find_matrices(own) for visit, own in files.items()}
     func = settings.func
-    chosen = choose_variant(found, func.atlas, func.denoise, any_atlas=func.atlas == FuncSettings().atlas)
+    chosen = choose_variant(
+        found, func.atlas, func.denoise, any_atlas=func.atlas == FuncSettings.model_fields["atlas"].default
+    )
     return {visit: partial(_plan_matrices, source, matrices, settings) for visit, matrices in chosen.items()}
 
 

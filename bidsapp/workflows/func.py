@@ -35,7 +35,9 @@ def plan_connectome(
     settings: Settings,
 ) -> list[Step]:
     """From a visit's raw runs to its connectome. `anatomy` writes the T1w outputs of `anatomy_visit`."""
-    tissues = {name: visit_file(output_dir, anatomy_visit, "tissue", tissue=name) for name in TISSUES}
+    tissues: dict[str, Path] = {
+        name: visit_file(output_dir, anatomy_visit, "tissue", tissue=name) for name in TISSUES
+    }
     to_template = visit_file(output_dir, anatomy_visit, "to_template")
     return plan_raw(output_dir, visit, runs, tissues, to_template, settings, anatomy)
 
@@ -62,6 +64,7 @@ def plan_raw(
             "runs": runs,
             "tissues": tissues,
             "picture": visit_file(output_dir, visit, "boldref", task=task),
+            "min_match": settings.func.min_match,
             "anatomy_record": anatomy and anatomy.record,
         },
         sidecar(table),
@@ -74,10 +77,15 @@ def plan_raw(
 
 
 def align_runs(
-    runs: Sequence[RawRun], tissues: Mapping[str, Path], picture: Path, anatomy_record: Path | None
+    runs: Sequence[RawRun],
+    tissues: Mapping[str, Path],
+    picture: Path,
+    anatomy_record: Path | None,
+    min_match: float,
 ) -> dict[str, Any]:
     """Write each volume's position and confounds, and the first usable run's reference in template space."""
     from bidsapp.func import alignment
+    from bidsapp.func.coregistration import coregister
     from bidsapp.spatial.warps import read_warp
 
     anatomy = alignment.Anatomy(
@@ -93,14 +101,12 @@ def align_runs(
             continue
         step = run.repetition_time()
         reference, unsteady = alignment.choose_reference(run.bold)
-        found = alignment.coregister(reference, anatomy.tissues)
-        fault = (
-            "is aligned to a T1w that failed its checks" if bad_anatomy else alignment.why_unaligned(found)
-        )
-        findings[name] = {"Match": found.match, "Fault": fault}
-        pictures.append((bool(fault), alignment.in_template(reference, found, anatomy.to_template)))
+        found = coregister(reference, anatomy.tissues)
+        fault = "is aligned to a T1w that failed its checks" if bad_anatomy else found.fault(min_match)
+        findings[name] = {"Match": found.inside, "Fault": fault}
+        pictures.append((bool(fault), alignment.in_template(reference, found.matrix, anatomy.to_template)))
         if not fault:
-            matrices, table = alignment.align_run(run.bold, reference, unsteady, found, anatomy, step)
+            matrices, table = alignment.align_run(run.bold, reference, unsteady, found.matrix, anatomy, step)
             positions = pd.DataFrame(matrices.reshape(count, -1), columns=MATRIX_COLUMNS)
             tables.append(pd.concat([pd.DataFrame({"run": [name] * count}), table, positions], axis=1))
     if not pictures:

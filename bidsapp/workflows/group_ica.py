@@ -116,7 +116,7 @@ def fit_components(series: Sequence[Path], order: int, fwhm: float, seed: int, p
 
 def regress_components(series: Path, components: Path, signals: Path, path: Path) -> dict[str, Any]:
     described, volumes = read_json(sidecar(components)), np.stack(list(read_volumes(components)))
-    mask = Volume(volumes.any(axis=0), layout(components)[0].affine)
+    mask = Volume(np.asarray(volumes.any(axis=0)), layout(components)[0].affine)
     voxels = ica.equalise_noise(ica.read_voxels(series, mask, described["FWHM"]))
     courses = standardise(ica.dual_regression(voxels, volumes[:, mask.data]))
     write_table(signals, pd.DataFrame(courses, columns=described["Components"]), names.TIMESERIES_COLUMNS)

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def find_matrices(files: list[Path]) -> list[Matrix]:
 def read_quality(matrix: Matrix) -> RunQuality:
     """The time series has a row for each volume that was kept."""
     kept = next((len(read_tsv(path)) for path in matching(matrix.companions, r".*\.tsv")), np.nan)
-    stated = next((read_json(path) for path in matching(matrix.companions, r".*\.json")), {})
+    stated: dict[str, Any] = next((read_json(path) for path in matching(matrix.companions, r".*\.json")), {})
     volumes = kept + stated.get("NumberOfVolumesDiscardedByMotionScrubbing", np.nan)
     repetition_time = 1 / (stated.get("SamplingFrequency") or np.nan)
     return RunQuality(stated.get("MeanFramewiseDisplacement", np.nan), volumes, kept, repetition_time)

@@ -32,6 +32,6 @@ MEASURES = {
     "censored_fraction": Column("The share of steady BOLD volumes that are censored"),
     "bold_seconds": Column("The time left after censoring, in the BOLD runs that are used", "s"),
     "bold_runs": Column("The number of BOLD runs that are used"),
-    "bold_match": Column("The share of a BOLD volume's variance that the aligned T1w explains; worst run"),
+    "bold_match": Column("The share of a BOLD volume's variance in the brain that the T1w explains"),
     "missing_regions": Column("The number of atlas regions without BOLD signal"),
 }
