@@ -27,8 +27,9 @@ class IsnSettings(Section):
     max_epochs: Auto | PositiveInt = Field(
         "auto", description="The most epochs of training; auto is 500 for the AlexNet"
     )
-    saliency: Literal["contribution", "gradient"] = Field(
-        "contribution", description="The smoothed gradient, times the map's deviation from the mean or alone"
+    saliency: Literal["contribution", "voxel_contribution", "gradient"] = Field(
+        "contribution",
+        description="The gradient times the deviation from the mean, by factor or voxel; or alone",
     )
     saliency_fwhm: float = Field(12.0, ge=0, le=30, description="Smoothing of the gradients, in mm")
     ica_samples: Literal["voxels", "people"] = Field(

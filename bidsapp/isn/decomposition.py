@@ -1,0 +1,147 @@
+"""From saliency maps to independent networks: a PCA, then an ICA."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import connected_components
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from bidsapp.cohort.adjust import Rows
+from bidsapp.errors import DataError
+from bidsapp.isn.space import z_score
+from bidsapp.isn.subspace import Subspace, principal_components, spectrum
+
+ACTIVE_SHARE = 0.95
+SAME_LOADINGS = 0.7
+_N_STARTS = 5
+_MAX_SAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The leading principal components of some people's saliency, centred."""
+
+    axes: np.ndarray
+    """Shape (components, voxels), orthonormal."""
+    scores: np.ndarray
+    """Shape (people, components)."""
+    eigenvalues: np.ndarray
+    """All of them: of the covariance, or of equation 2's second moment for an ICA over people."""
+    over_people: bool
+
+    @cached_property
+    def sampled_axes(self) -> np.ndarray:
+        """The axes at evenly spread voxels, which are plenty for smooth maps."""
+        return self.axes[:, :: -(-self.axes.shape[1] // _MAX_SAMPLES)].astype(float)
+
+
+@dataclass(frozen=True)
+class Networks:
+    reduction: Reduction
+    coefficients: np.ndarray
+    """Shape (networks, components): each network as a sum of the reduction's axes."""
+    stability: np.ndarray
+    """How well the ICA's other starts agree with each network, as a mean correlation."""
+
+    @property
+    def maps(self) -> np.ndarray:
+        return self.coefficients @ self.reduction.axes
+
+    @property
+    def sampled_maps(self) -> np.ndarray:
+        return self.coefficients @ self.reduction.sampled_axes
+
+    @property
+    def loadings(self) -> np.ndarray:
+        """Equation 6: the (people, networks) weights with which the maps best rebuild the saliency."""
+        return self.reduction.scores @ np.linalg.pinv(self.coefficients)
+
+
+def active_dimension(eigenvalues: np.ndarray) -> int:
+    """Equation 4: how many leading eigenvectors hold 95% of the variance."""
+    return int(np.searchsorted(np.cumsum(eigenvalues), ACTIVE_SHARE * eigenvalues.sum())) + 1
+
+
+def reduce_saliency(saliency: Rows, rank: int, over_people: bool) -> Reduction:
+    """At most `rank` components. For an ICA over people they are taken within the active subspace."""
+    subspace = principal_components(saliency, centre=not over_people)
+    if len(subspace.eigenvalues) <= over_people:
+        raise DataError("The saliency is the same for everyone: the model has learnt nothing to decompose.")
+    turn, scores = (
+        _within_active(subspace, rank)
+        if over_people
+        else (np.eye(len(subspace.eigenvalues), rank), subspace.scores)
+    )
+    turn = turn[:, : min(rank, len(turn))]
+    return Reduction(subspace.back_project(turn.T), scores @ turn, subspace.eigenvalues, over_people)
+
+
+def _within_active(subspace: Subspace, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The principal directions of the centred scores in the active subspace, and those scores."""
+    scores = subspace.scores[:, : max(active_dimension(subspace.eigenvalues), rank + 1)]
+    scores = scores - scores.mean(axis=0)
+    return spectrum(torch.from_numpy(scores.T @ scores))[1].numpy(), scores
+
+
+def independent_networks(reduction: Reduction, order: int, seed: int) -> Networks:
+    """FastICA from several starts, of which the one most like the others is kept.
+
+    Each network is signed so that its map's heavier tail is positive.
+    """
+    order = min(order, len(reduction.axes))
+    starts = [_fast_ica(reduction, order, seed + start) for start in range(_N_STARTS)]
+    maps = [start @ reduction.sampled_axes[:order] for start in starts]
+    likeness = np.array([[match(a, b)[1] for b in maps] for a in maps])
+    best = likeness.sum(axis=(1, 2)).argmax()
+    coefficients = np.pad(starts[best], ((0, 0), (0, len(reduction.axes) - order)))
+    return _signed(reduction, coefficients, np.delete(likeness[best], best, axis=0).mean(axis=0))
+
+
+def _fast_ica(reduction: Reduction, order: int, seed: int) -> np.ndarray:
+    """Shape (networks, order). Over voxels the contrast is skewness, as a network's map is one-sided."""
+    if order == 1:
+        return np.ones((1, 1))
+    ica = FastICA(max_iter=100, tol=1e-3, whiten_solver="eigh", random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Shows as low stability.
+        if reduction.over_people:
+            return ica.fit(z_score(reduction.scores[:, :order].T).T).mixing_.T * reduction.scores[
+                :, :order
+            ].std(axis=0)
+        ica.set_params(fun=lambda sources: (sources**2, 2 * sources.mean(axis=-1)))
+        return ica.fit(reduction.sampled_axes[:order].T).components_
+
+
+def join_fragments(networks: Networks) -> Networks:
+    """Make one network of components whose loadings go together, as when an ICA parts left from right."""
+    loadings = networks.loadings
+    n_groups, group_of = connected_components(np.abs(correlations(loadings.T, loadings.T)) > SAME_LOADINGS)
+    groups = [group_of == group for group in range(n_groups)]
+    parts = [loadings[:, group] @ networks.coefficients[group] for group in groups]
+    leading = np.array([np.linalg.svd(part, full_matrices=False)[2][0] for part in parts])
+    return _signed(
+        networks.reduction, leading, np.array([networks.stability[group].min() for group in groups])
+    )
+
+
+def _signed(reduction: Reduction, coefficients: np.ndarray, stability: np.ndarray) -> Networks:
+    skewness = np.mean(z_score(coefficients @ reduction.sampled_axes) ** 3, axis=1, keepdims=True)
+    return Networks(reduction, coefficients * np.copysign(1, skewness), stability)
+
+
+def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Pearson's r of each row of `first` with each row of `second`."""
+    return z_score(first) @ z_score(second).T / first.shape[1]
+
+
+def match(maps: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `maps`, its own partner among `others` and their absolute correlation; -1 and 0 if none."""
+    likeness = np.abs(correlations(maps, others))
+    rows, columns = linear_sum_assignment(likeness**2, maximize=True)
+    partner, strength = np.full(len(maps), -1), np.zeros(len(maps))
+    partner[rows], strength[rows] = columns, likeness[rows, columns]
+    return partner, strength

@@ -1,0 +1,75 @@
+"""The headline figures of an analysis, and its verdict in plain words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bidsapp.isn.performance import measures
+from bidsapp.isn.splits import Sample
+from bidsapp.isn.verdicts import LARGEST_USEFUL_R
+
+
+def summarise(tables: Mapping[str, pd.DataFrame], sample: Sample, detectable_r: float) -> dict[str, Any]:
+    orders, networks = tables["orders"], tables["networks"]
+    summary = {
+        **_figures(tables, sample),
+        "n_networks": len(networks),
+        "n_reproducible": int(networks["reproducible"].sum()),
+        "order": int(orders["order"][orders["chosen"]].item()),
+        "detectable_r": detectable_r,
+        "too_few_people": detectable_r > LARGEST_USEFUL_R,
+        "classes": list(sample.classes),
+    }
+    return summary | {"verdict": f"{_network_sentence(summary)} {_prediction_sentence(summary)}"}
+
+
+def summarise_scoring(tables: Mapping[str, pd.DataFrame], sample: Sample) -> dict[str, Any]:
+    summary = _figures(tables, sample)
+    sentences = [f"{summary['n']} {'person was' if summary['n'] == 1 else 'people were'} scored."]
+    if "baselines" in tables:
+        sentences.append(_prediction_sentence(summary, "them"))
+    if summary["n_unharmonised"]:
+        sentences.append(f"The model cannot harmonise the sites of {summary['n_unharmonised']} of the maps.")
+    return summary | {"verdict": " ".join(sentences)}
+
+
+def _figures(tables: Mapping[str, pd.DataFrame], sample: Sample) -> dict[str, Any]:
+    """The counts, then ``r``, ``r_interval``, ``ridge_r`` and so on for each model and measure."""
+    figures: dict[str, Any] = {
+        "n": int(sample.first.sum()),
+        "n_later_visits": int((~sample.first).sum()),
+        "n_unharmonised": int((~tables["predictions"]["harmonised"]).sum()),
+    }
+    for row in tables.get("baselines", pd.DataFrame()).to_dict("records"):
+        for measure in measures(bool(sample.classes)):
+            name = measure if row["model"] == "network" else f"{row['model']}_{measure}"
+            figures |= {
+                name: row[measure],
+                f"{name}_interval": [row[f"{measure}_low"], row[f"{measure}_high"]],
+            }
+    return figures
+
+
+def _prediction_sentence(figures: Mapping[str, Any], whom: str = "held-out people") -> str:
+    measure, label, chance = ("auc", "AUC", 0.5) if "auc" in figures else ("r", "r", 0)
+    low, high = figures[f"{measure}_interval"]
+    caveat = "" if low > chance else ", which is no better than chance"
+    return (
+        f"In {whom} the maps give {label} = {figures[measure]:.2f} (95% interval {low:.2f} to "
+        f"{high:.2f}; ridge {figures[f'ridge_{measure}']:.2f}){caveat}."
+    )
+
+
+def _network_sentence(summary: Mapping[str, Any]) -> str:
+    found, count = summary["n_reproducible"], summary["n_networks"]
+    limit = f"a loading must correlate about {summary['detectable_r']:.2f} with the target to be seen"
+    if found:
+        noun, verb = "network" if count == 1 else "networks", "is" if found == 1 else "are"
+        caveat = f" Weaker ones would be missed: {limit}." if summary["too_few_people"] else ""
+        return f"{found} of {count} {noun} {verb} reproducible.{caveat}"
+    if summary["too_few_people"]:
+        return (
+            f"There are too few people ({summary['n']}) to tell whether any network is reproducible: {limit}."
+        )
+    return f"No network is reproducible; {limit}."
