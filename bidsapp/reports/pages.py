@@ -1,6 +1,7 @@
-"""Filling the page templates. Every value is escaped, so users' text stays text."""
+"""Filling the page templates. Every value in HTML is escaped, so users' text stays text."""
 
 import math
+import operator
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
@@ -8,14 +9,18 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from bidsapp import __version__
 from bidsapp.files import write_text
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
-    write_text(path, _environment().get_template(template).render(version=__version__, **content))
+    write_text(path, render(template, **content))
+
+
+def render(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(version=__version__, **content)
 
 
 def cell(value: Any) -> str:
@@ -38,10 +43,11 @@ def cell(value: Any) -> str:
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("bidsapp.reports"),
-        autoescape=True,
+        autoescape=select_autoescape(default=True, disabled_extensions=["txt"]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell, "link": quote}
+    environment.tests["contains"] = operator.contains
     return environment

@@ -19,7 +19,7 @@ from bidsapp.spatial.template import template
 Cut = tuple[int, float]
 """An axis (0, 1, 2 for x, y, z) and a position along it in mm."""
 
-_TEMPLATE_BOX = np.array([[-78, -112, -76], [78, 80, 88]])
+TEMPLATE_BOX = np.array([[-78, -112, -76], [78, 80, 88]])
 _SIDES = ("PA", "LR", "LR")
 _TOP, _BOTTOM = 0.16, 0.2
 
@@ -32,7 +32,19 @@ class Slices:
 
     @classmethod
     def of_template(cls, cuts: Sequence[Cut] | None = None) -> "Slices":
-        return cls(cuts or [(2, -20), (2, 8), (2, 40), (1, -20), (0, -26)], _TEMPLATE_BOX)
+        return cls(cuts or [(2, -20), (2, 8), (2, 40), (1, -20), (0, -26)], TEMPLATE_BOX)
+
+    @classmethod
+    def through_peaks(cls, values: Volume) -> "Slices":
+        """Three axial cuts through the strongest parts, 18 mm or more apart, and two more through the peak."""
+        strength = np.abs(values.data)
+        strongest = np.column_stack(np.unravel_index(np.argsort(-strength, axis=None), strength.shape))
+        points = apply_affine(values.affine, strongest[: np.count_nonzero(strength) or None])
+        peak, heights = points[0], []
+        while len(points) and len(heights) < 3:
+            heights.append(points[0, 2])
+            points = points[np.abs(points[:, 2] - heights[-1]) >= 18]
+        return cls.of_template([*((2, height) for height in sorted(heights)), (1, peak[1]), (0, peak[0])])
 
     @classmethod
     def through(cls, mask: Volume) -> "Slices":

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import tomli_w
 
 from bidsapp.cohort.storage import describe_model
 from bidsapp.errors import MissingInputError, NoMatchError, Problems, UsageError, some
-from bidsapp.files import read_json, write_text
+from bidsapp.files import read_json, sidecar, write_json, write_text
 from bidsapp.inputs.features import assign_sessions, read_features
 from bidsapp.inputs.phenotypes import Phenotypes
 from bidsapp.outputs import records
@@ -24,22 +25,12 @@ from bidsapp.settings import Settings
 from bidsapp.visits import Visit
 from bidsapp.workflows.demc import plan_demc, plan_demc_apply
 from bidsapp.workflows.group_ica import plan_group_ica
+from bidsapp.workflows.isn import plan_isn, plan_isn_apply
 from bidsapp.workflows.reports import draw_group_page
 from bidsapp.workflows.scheduler import Scheduler
 from bidsapp.workflows.study import Plan, Study
 
 log = logging.getLogger(__name__)
-
-
-def _late(module: str, name: str) -> Callable[..., Plan]:
-    import importlib
-
-    return lambda *arguments: getattr(importlib.import_module(f"bidsapp.workflows.{module}"), name)(
-        *arguments
-    )
-
-
-plan_isn, plan_isn_apply = _late("isn", "plan_isn"), _late("isn", "plan_isn_apply")
 
 
 def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: Scheduler) -> None:
@@ -62,7 +53,7 @@ def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: S
     if settings.run.array_task:
         steps = list(settings.run.share([step for step in steps if step.shared]))
     for plan, own_settings in plans:
-        _prepare_folder(plan, own_settings)
+        _prepare_folder(plan, own_settings, study)
     scheduler.run_noting(steps, "Group analyses", problems)
     if not settings.run.array_task:
         with problems.noting():
@@ -155,7 +146,7 @@ def _planners(study: Study) -> Iterator[tuple[Callable[[], Plan], Settings]]:
         yield partial(plan_demc, study), settings.model_copy(update=changes)
 
 
-def _prepare_folder(plan: Plan, settings: Settings) -> None:
+def _prepare_folder(plan: Plan, settings: Settings, study: Study) -> None:
     """Remove the results of other settings before these are written, so that the folder never mixes two."""
     planned = {step.record for step in plan.steps}
     for step in reversed(plan.steps):
@@ -164,8 +155,21 @@ def _prepare_folder(plan: Plan, settings: Settings) -> None:
         if path not in planned and records.is_record(path):
             records.discard(path)
     write_text(plan.folder / names.SETTINGS, tomli_w.dumps(settings.to_repeat()))
+    write_json(plan.folder / names.COHORT, _describe_cohort(plan, study))
     reason = {"reason": Column("Why the visit was not analysed")}
     write_table(plan.folder / names.LEFT_OUT, plan.people.left_out, reason)
+
+
+def _describe_cohort(plan: Plan, study: Study) -> dict[str, Any]:
+    """What the methods paragraph needs besides the settings."""
+    design = plan.people.design.take(plan.people.first)
+    examples = {kind: next(iter(study.products[kind].values())) for kind in study.read_by(plan)}
+    return {
+        "pipelines": {kind: read_json(sidecar(path))["Pipeline"] for kind, path in examples.items()},
+        "n_sites": len(set(design.site) - {""}),
+        "preserved": list(dict.fromkeys([*design.preserved, *design.covariates])),
+        "has_relatives": len(set(design.family)) < len(design),
+    }
 
 
 def _print_plan(plan: Plan) -> None:

@@ -33,7 +33,7 @@ def draw_participant_pages(
 
 def draw_group_page(output_dir: Path, scheduler: Scheduler, afresh: bool = False) -> None:
     group = output_dir / names.GROUP
-    shown = (names.SUMMARY, names.LEFT_OUT, names.SETTINGS)
+    shown = (names.SUMMARY, names.LEFT_OUT, names.SETTINGS, names.COHORT)
     sources = [
         output_dir / names.QUALITY,
         *(path for name in shown for path in sorted(group.glob(f"*/{name}"))),
@@ -61,4 +61,6 @@ def participant_page(output_dir: Path, participant_id: str) -> None:
 
 
 def group_page(output_dir: Path) -> None:
-    pass
+    from bidsapp.reports.group import draw_group_page
+
+    draw_group_page(output_dir)

@@ -31,6 +31,11 @@ class Study:
         """Who among `visits` is analysed. Unless `fitting`, one will do, and no target is needed."""
         return select_people(self.phenotypes, self.quality, visits, self.settings.people, target, fitting)
 
+    def read_by(self, plan: "Plan") -> list[str]:
+        """The kinds of product that a plan's steps read."""
+        read = {path for step in plan.steps for each in (step, *step.needs) for path in each.sources}
+        return [kind for kind, files in self.products.items() if not read.isdisjoint(files.values())]
+
 
 @dataclass(frozen=True)
 class Plan:

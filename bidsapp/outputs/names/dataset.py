@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-from bidsapp.files import sidecar as sidecar
-
 DESCRIPTION = "dataset_description.json"
 GROUP = "group"
 GROUP_PAGE = "group.html"
@@ -16,6 +14,7 @@ BIBLIOGRAPHY = "logs/CITATION.bib"
 # Inside a result folder.
 SUMMARY = "summary.json"
 SETTINGS = "settings.toml"
+COHORT = "cohort.json"
 LEFT_OUT = "left_out.tsv"
 MODEL = "model"
 STEPS = "steps"

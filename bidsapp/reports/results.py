@@ -1,0 +1,63 @@
+"""One result folder, as the group page and the methods paragraph read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bidsapp.files import read_json
+from bidsapp.outputs.names import dataset as names
+from bidsapp.outputs.tables import read_back
+from bidsapp.reports.figures import RED, Gallery, Shown
+from bidsapp.settings import Settings
+from bidsapp.settings.loading import build_settings, read_settings_file
+
+
+@dataclass(frozen=True)
+class Result:
+    output_dir: Path
+    folder: Path
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.folder / names.SUMMARY)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return build_settings(read_settings_file(self.folder / names.SETTINGS))
+
+    @cached_property
+    def cohort(self) -> dict[str, Any]:
+        return read_json(self.folder / names.COHORT)
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / names.SUMMARY).exists()
+
+    @property
+    def applied(self) -> bool:
+        return self.settings.apply is not None
+
+    @property
+    def kind(self) -> str:
+        return "demc" if "n_clusters" in self.summary else "isn"
+
+    def left_out(self) -> pd.DataFrame:
+        return read_back(self.folder / names.LEFT_OUT)
+
+    def save(self, name: str, figure: Figure, caution: str = "") -> Shown:
+        """A `caution` is written on the figure itself, so that it goes wherever the file does."""
+        if caution:
+            figure.suptitle(caution, color=RED, weight="bold", fontsize=8.5)
+        return Gallery(self.output_dir, self.folder / names.FIGURES).vector(name, figure)
+
+
+def list_results(output_dir: Path) -> list[Result]:
+    """Networks first, then subtypes, then cohorts scored with an earlier model."""
+    folders = (path.parent for path in (output_dir / names.GROUP).glob(f"*/{names.SETTINGS}"))
+    order = {"isn": 0, "demc": 1}
+    ordered = sorted(folders, key=lambda folder: (order.get(folder.name.partition("-")[0], 2), folder.name))
+    return [Result(output_dir, folder) for folder in ordered]
