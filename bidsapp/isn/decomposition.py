@@ -12,7 +12,6 @@ from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from bidsapp.cohort.adjust import Rows
-from bidsapp.errors import DataError
 from bidsapp.isn.space import z_score
 from bidsapp.isn.subspace import Subspace, principal_components, spectrum
 
@@ -68,16 +67,15 @@ def active_dimension(eigenvalues: np.ndarray) -> int:
 
 
 def reduce_saliency(saliency: Rows, rank: int, over_people: bool) -> Reduction:
-    """At most `rank` components. For an ICA over people they are taken within the active subspace."""
+    """At most `rank` components, and none if everyone's saliency is the same.
+
+    For an ICA over people they are taken within the active subspace.
+    """
     subspace = principal_components(saliency, centre=not over_people)
-    if len(subspace.eigenvalues) <= over_people:
-        raise DataError("The saliency is the same for everyone: the model has learnt nothing to decompose.")
-    turn, scores = (
-        _within_active(subspace, rank)
-        if over_people
-        else (np.eye(len(subspace.eigenvalues), rank), subspace.scores)
-    )
-    turn = turn[:, : min(rank, len(turn))]
+    turn, scores = np.eye(len(subspace.eigenvalues)), subspace.scores
+    if over_people and scores.size:
+        turn, scores = _within_active(subspace, rank)
+    turn = turn[:, :rank]
     return Reduction(subspace.back_project(turn.T), scores @ turn, subspace.eigenvalues, over_people)
 
 
@@ -104,16 +102,18 @@ def independent_networks(reduction: Reduction, order: int, seed: int) -> Network
 
 def _fast_ica(reduction: Reduction, order: int, seed: int) -> np.ndarray:
     """Shape (networks, order). Over voxels the contrast is skewness, as a network's map is one-sided."""
-    if order == 1:
-        return np.ones((1, 1))
-    ica = FastICA(max_iter=100, tol=1e-3, whiten_solver="eigh", random_state=seed)
+    samples = reduction.scores[:, :order].T if reduction.over_people else reduction.sampled_axes[:order]
+    colouring = np.linalg.cholesky(np.atleast_2d(np.cov(samples, bias=True)))
+    whitened = np.linalg.solve(colouring, samples - samples.mean(axis=1, keepdims=True))
+    contrast = "logcosh" if reduction.over_people else _skewness
+    ica = FastICA(whiten=False, fun=contrast, max_iter=100, tol=1e-3, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Shows as low stability.
-        if reduction.over_people:
-            return ica.fit(z_score(reduction.scores[:, :order].T).T).mixing_.T * reduction.scores[
-                :, :order
-            ].std(axis=0)
-        ica.set_params(fun=lambda sources: (sources**2, 2 * sources.mean(axis=-1)))
-        return ica.fit(reduction.sampled_axes[:order].T).components_
+        rotation = ica.fit(whitened.T).components_
+    return rotation @ (colouring.T if reduction.over_people else np.linalg.inv(colouring))
+
+
+def _skewness(sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return sources**2, 2 * sources.mean(axis=-1)
 
 
 def join_fragments(networks: Networks) -> Networks:

@@ -57,7 +57,7 @@ def principal_components(maps: Rows, centre: bool = True) -> Subspace:
 def spectrum(products: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The eigenvalues that float32 resolves, in falling order, and their eigenvectors as columns."""
     values, vectors = torch.linalg.eigh(products)
-    kept = values > _SMALLEST_EIGENVALUE * values[-1]
+    kept = values > _SMALLEST_EIGENVALUE * values[-1:]
     return values[kept].flip(0), vectors[:, kept].flip(1)
 
 

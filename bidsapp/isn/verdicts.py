@@ -10,6 +10,7 @@ from scipy import linalg, stats
 
 from bidsapp.cohort.associations import associate
 from bidsapp.cohort.design import Design
+from bidsapp.errors import DataError
 from bidsapp.isn.decomposition import (
     Networks,
     Reduction,
@@ -25,6 +26,7 @@ REPRODUCIBLE, TOO_FEW = "reproducible", "too few people to tell"
 LARGEST_USEFUL_R = 0.5
 _COST_OF_AN_ORDER = 0.03
 _POWER = 0.8
+_LEAST_FREEDOM = 20
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ def compare(whole: Reduction, halves: Sequence[Half], order: int, join: bool, se
     networks = decompose(whole)
     maps, partners, loadings = networks.sampled_maps, [], []
     for half in halves:
+        if not len(half.reduction.axes):
+            partners.append(np.zeros_like(maps))
+            loadings.append(np.zeros((len(half.y), len(maps))))
+            continue
         own = decompose(half.reduction)
         partner = match(maps, own.sampled_maps)[0]
         signs = np.sign(correlations(maps, own.sampled_maps[partner]).diagonal()) * (partner >= 0)
@@ -83,6 +89,8 @@ def choose_order(
     An order scores the fourth power of the reproducibility of each network that the halves agree on and that
     tells something of the target which the others do not. So one whole network beats two fair fragments.
     """
+    if not len(whole.axes):
+        raise DataError("The saliency is the same for everyone: the models learnt nothing to decompose.")
     automatic = settings.n_networks == "auto"
     orders = range(1, _n_tests(settings) + 1) if automatic else [_n_tests(settings)]
     comparisons, rows = [], []
@@ -124,15 +132,16 @@ def judge(comparison: Comparison, halves: Sequence[Half], settings: IsnSettings,
     )
     p_value = _combine(effects, p_values, settings)
     found, related = comparison.reproducibility >= settings.min_reproducibility, p_value < settings.alpha
+    reproducible = found & related & (min(half.freedom for half in halves) >= _LEAST_FREEDOM)
     verdicts = np.select(
-        [found & related, np.full(len(found), detectable_r(halves, settings) > LARGEST_USEFUL_R), ~found],
+        [reproducible, np.full(len(found), detectable_r(halves, settings) > LARGEST_USEFUL_R), ~found],
         [REPRODUCIBLE, TOO_FEW, "not found in both halves"],
         "unrelated to the target",
     )
     return pd.DataFrame(
         {
             "reproducibility": comparison.reproducibility,
-            "reproducible": found & related,
+            "reproducible": reproducible,
             "verdict": verdicts,
             "target_r": np.median(effects, axis=0),
             "p_value": p_value,

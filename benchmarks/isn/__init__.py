@@ -1,0 +1,1 @@
+"""Salient networks: recovery, false findings, real data, speed and scale."""

@@ -1,0 +1,17 @@
+from benchmarks.harness import run_targets
+from benchmarks.isn import cohorts, ixi, scale, speed
+
+run_targets(
+    "isn",
+    cohorts.planted,
+    cohorts.shuffled,
+    cohorts.confounded,
+    ixi.age,
+    speed.training_steps,
+    speed.pca,
+    scale.paper_size,
+    scale.growth,
+    ixi.alexnet_fold,
+    ixi.paper_preset,
+    cohorts.devices,
+)

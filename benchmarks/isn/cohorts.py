@@ -1,0 +1,94 @@
+"""Cohorts whose answer is known. None of these seeds was used in choosing the method's settings."""
+
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from bidsapp.isn import SalientNetworks
+from bidsapp.isn.decomposition import correlations, match
+from bidsapp.isn.space import brain_mask
+from bidsapp.isn.training import choose_device
+from bidsapp.simulate.networks import PlantedCohort, plant_networks
+from bidsapp.spatial.grids import Grid
+
+_DESIGNS: list[tuple[int, Literal["threshold", "linear"]]] = [
+    (2, "threshold"),
+    (3, "threshold"),
+    (5, "threshold"),
+    (3, "linear"),
+    (4, "linear"),
+]
+
+
+def _images(cohort: PlantedCohort) -> list[nib.Nifti1Image]:
+    return [nib.Nifti1Image(data, cohort.grey.affine) for data in cohort.smoothed()]
+
+
+def _fit(
+    images: list[nib.Nifti1Image], y: pd.Series, device: str = "auto", **design: Any
+) -> tuple[SalientNetworks, dict[str, Any]]:
+    start = time.perf_counter()
+    fitted = SalientNetworks(device=device).fit(images, y, **design)
+    figures = {name: fitted.summary_[name] for name in ("r", "ridge_r", "n_networks", "n_reproducible")}
+    return fitted, figures | {"device": choose_device(device).type, "seconds": time.perf_counter() - start}
+
+
+def _recovery(cohort: PlantedCohort, fitted: SalientNetworks) -> dict[str, Any]:
+    mask = brain_mask(Grid.of(cohort.grey))
+    truth = cohort.truth()[:, mask]
+    partner, network_r = match(truth, fitted.networks_img_.get_fdata()[mask].T)
+    pattern_r = correlations(truth, fitted.patterns_img_.get_fdata()[mask].T[partner]).diagonal()
+    exact = set(partner) == set(np.flatnonzero(fitted.networks_["reproducible"]))
+    shares = fitted.tables_["folds"].filter(like="share_").mean().to_dict()
+    return {"network_r": network_r, "pattern_r": pattern_r, "exactly_those": exact} | shares
+
+
+def planted(_data: Path, _folder: Path) -> dict[str, Any]:
+    """Five cohorts of 1,000 people: each planted network against its match, and prediction against ridge."""
+    results = {}
+    for seed, (count, effect) in enumerate(_DESIGNS, 1):
+        cohort = plant_networks(1000, count, effect, seed=seed)
+        fitted, figures = _fit(_images(cohort), cohort.table["score"])
+        results[f"{count} {effect}"] = figures | _recovery(cohort, fitted)
+    return results
+
+
+def shuffled(_data: Path, _folder: Path) -> dict[str, Any]:
+    """Ten shuffles of the target of 300 people."""
+    cohort = plant_networks(300, seed=6)
+    images, score = _images(cohort), cohort.table["score"]
+    return {str(seed): _fit(images, score.sample(frac=1, random_state=seed))[1] for seed in range(10)}
+
+
+def confounded(_data: Path, _folder: Path) -> dict[str, Any]:
+    """300 people whose target depends only on age (not linearly) or on the site, declared and not."""
+    cohort = plant_networks(300, seed=7)
+    images, table = _images(cohort), cohort.table
+    return {
+        "age declared": _fit(images, table["by_age"], covariates=table[["age"]])[1],
+        "age undeclared": _fit(images, table["by_age"])[1],
+        "site declared": _fit(images, table["by_scanner"], site=table["scanner"])[1],
+        "site undeclared": _fit(images, table["by_scanner"])[1],
+    }
+
+
+def devices(_data: Path, _folder: Path) -> dict[str, Any]:
+    """The best device against the CPU: one planted cohort fitted on each, and one model scoring on each."""
+    cohort = plant_networks(1000, seed=2)
+    images = _images(cohort)
+    (best, on_best), (cpu, on_cpu) = (
+        _fit(images, cohort.table["score"], device) for device in ("auto", "cpu")
+    )
+    predicted = [fitted.tables_["predictions"]["predicted"] for fitted in (best, cpu)]
+    loadings = [cpu.set_params(device=device).transform(images[:100]) for device in ("auto", "cpu")]
+    return {
+        "best": on_best,
+        "cpu": on_cpu,
+        "networks_agree": match(best.ensemble_.networks, cpu.ensemble_.networks)[1],
+        "predictions_agree": predicted[0].corr(predicted[1]),
+        "largest_loading_difference": np.abs(loadings[0] - loadings[1]).max(),
+    }

@@ -1,0 +1,90 @@
+"""Age from the grey matter of the IXI brains."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import neurolatent
+from bidsapp.cohort.design import Design
+from bidsapp.files import read_json
+from bidsapp.isn import SalientNetworks
+from bidsapp.isn.model import fit_model
+from bidsapp.isn.space import Voxels
+from bidsapp.isn.splits import Sample, make_splits
+from bidsapp.isn.training import choose_device
+from bidsapp.outputs.names.dataset import SUMMARY, result_dir
+from bidsapp.outputs.names.isn import table_file
+from bidsapp.outputs.names.participant import visit_file
+from bidsapp.outputs.tables import read_back
+from bidsapp.settings.isn import PAPER, IsnSettings
+from bidsapp.spatial.grids import SPM_GRID
+from bidsapp.spatial.images import load_volume
+from bidsapp.visits import Visit
+
+
+def _processed(data: Path, folder: Path) -> Path:
+    output_dir = folder / "ixi-out"
+    if not output_dir.exists():
+        neurolatent(data / "ixi", output_dir, "participant")
+    return output_dir
+
+
+def _maps_and_ages(data: Path, folder: Path) -> tuple[list[Path], np.ndarray]:
+    table = pd.read_csv(data / "ixi" / "participants.tsv", sep="\t").dropna(subset="age")
+    paths = [
+        visit_file(_processed(data, folder), Visit(name), "smoothed") for name in table["participant_id"]
+    ]
+    return paths, table["age"].to_numpy()
+
+
+def age(data: Path, folder: Path) -> dict[str, Any]:
+    """The default analysis through the command line, beside ridge."""
+    output_dir = _processed(data, folder)
+    usage = neurolatent(data / "ixi", output_dir, "group", "--analysis", "isn", "--target", "age")
+    result = result_dir(output_dir, "isn", "age")
+    tables = {
+        name: read_back(table_file(result, name)).to_dict("records") for name in ("baselines", "networks")
+    }
+    return usage._asdict() | tables | {"verdict": read_json(result / SUMMARY)["verdict"]}
+
+
+def alexnet_fold(data: Path, folder: Path) -> dict[str, Any]:
+    """The paper's AlexNet on the first of three folds; half an hour or more without a GPU."""
+    (paths, ages), voxels, device = _maps_and_ages(data, folder), Voxels(SPM_GRID, 12), choose_device("auto")
+    maps = np.stack([voxels.sample(load_volume(path), path.name) for path in paths])
+    sample, settings = (
+        Sample(Design.of(len(ages)), ages, np.ones(len(ages), bool)),
+        IsnSettings(**PAPER, n_folds=3),
+    )
+    split, start = make_splits(sample, settings, 0)[0], time.perf_counter()
+    model, curve = fit_model(maps, voxels, sample, split, settings, device)
+    figures = {"device": device.type, "seconds": time.perf_counter() - start, "epochs": len(curve)}
+    scored = {
+        name: list(model.score(maps, sample.design, split.scored, choose_device(name)))
+        for name in ("auto", "cpu")
+    }
+    predictions = {
+        name: pd.concat([block[1] for block in own], ignore_index=True) for name, own in scored.items()
+    }
+    saliency = [np.vstack([block[2] for block in own]) for own in scored.values()]
+    return figures | {
+        "r": predictions["auto"][["predicted", "ridge"]].corrwith(pd.Series(ages[split.scored])).to_dict(),
+        "mae": np.abs(predictions["auto"]["predicted"] - ages[split.scored]).mean(),
+        "largest_difference_from_cpu": (predictions["auto"]["predicted"] - predictions["cpu"]["predicted"])
+        .abs()
+        .max(),
+        "median_saliency_r_with_cpu": np.median(
+            [np.corrcoef(pair)[0, 1] for pair in zip(*saliency, strict=True)]
+        ),
+    }
+
+
+def paper_preset(data: Path, folder: Path) -> dict[str, Any]:
+    """The whole published recipe; many hours without a GPU."""
+    start = time.perf_counter()
+    fitted = SalientNetworks(preset="paper").fit(*_maps_and_ages(data, folder))
+    timing = {"device": choose_device("auto").type, "seconds": time.perf_counter() - start}
+    return timing | fitted.summary_ | {"networks": fitted.networks_.to_dict("list")}
