@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from bidsapp.demc.gaps import WINDOW
 from bidsapp.reports.figures import BLUE, GREY, MARKERS, ORANGE, PALETTE, new_figure, panels
 
-_GREYS = ("#222222", "#999999", "#555555", "#bbbbbb")
+_GREYS = ("#444444", "#aaaaaa", "#777777", "#cccccc")
 
 
 def cluster_style(cluster: int, supported: bool) -> dict[str, str]:
@@ -72,7 +72,7 @@ def gaps(pairs: pd.DataFrame, projections: pd.DataFrame) -> Figure:
 
 def consensus(table: pd.DataFrame, stability: pd.DataFrame, needed: float, supported: bool) -> Figure:
     figure = new_figure(3)
-    matrix, bars = figure.subplots(1, 2, width_ratios=(1.3, 1))
+    matrix, bars = figure.subplots(1, 2, width_ratios=(1.4, 1), gridspec_kw={"wspace": 0.12})
     edges = np.r_[0, table["n"].cumsum()]
     mesh = matrix.pcolormesh(
         edges, edges, table.filter(like="bin_"), cmap="cividis", vmin=0, vmax=1, rasterized=True

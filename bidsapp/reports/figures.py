@@ -44,7 +44,7 @@ _STYLE = {
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
-    "pdf.fonttype": 42,
+    "svg.hashsalt": "neurolatent",  # The same figure gives the same file.
     "text.parse_math": False,  # A user's $ is a dollar sign.
 }
 
@@ -89,16 +89,19 @@ class Gallery:
     folder: Path
 
     def vector(self, name: str, figure: Figure) -> Shown:
-        """Save as PNG and as PDF."""
+        """Save as PNG and as SVG. PDF would take longer to embed its fonts than all else together."""
         shown = self._raster(f"{name}.png", figure)
         figure.set_layout_engine("none")
-        with atomic(self.folder / f"{name}.pdf") as temporary:
-            figure.savefig(temporary, metadata={"CreationDate": None})
-        return shown._replace(file=shown.file.removesuffix("png") + "pdf")
+        with atomic(self.folder / f"{name}.svg") as temporary:
+            figure.savefig(temporary, metadata={"Date": None})
+        figure.clear()
+        return shown
 
     def photograph(self, name: str, figure: Figure) -> Shown:
         """Save as JPEG alone, which is quick and small enough to do for everybody."""
-        return self._raster(f"{name}.jpg", figure)
+        shown = self._raster(f"{name}.jpg", figure)
+        figure.clear()
+        return shown
 
     def _raster(self, name: str, figure: Figure) -> Shown:
         canvas = FigureCanvasAgg(figure)

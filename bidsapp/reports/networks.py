@@ -20,7 +20,6 @@ from bidsapp.spatial.template import packaged_atlas, template
 Z_THRESHOLD = 2
 _MOST_DRAWN = 12
 _VIEWER_STEP = 3
-_Z_STEP = 0.125
 
 
 def networks_section(result: Result) -> dict[str, Any]:
@@ -34,7 +33,7 @@ def networks_section(result: Result) -> dict[str, Any]:
         drawn["prediction"] = predictions.against_observed(
             first, tables["baselines"], result.summary["target"]
         )
-        section |= {"baselines": _with_intervals(tables["baselines"]), "prediction": _errors(result.summary)}
+        section["baselines"] = _with_intervals(tables["baselines"])
     if not result.applied:
         drawn["training"] = predictions.training_curves(tables["training"])
         drawn["decomposition"] = predictions.decomposition(tables["eigenvalues"], tables["orders"])
@@ -56,15 +55,17 @@ def _with_intervals(baselines: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"model": baselines["model"].map(predictions.MODELS)} | columns)
 
 
-def _errors(summary: Mapping[str, Any]) -> str:
-    """A sentence that sets the network's error beside each baseline's."""
+def beside_baselines(summary: Mapping[str, Any]) -> str:
+    """A sentence that sets the network's error beside each baseline's; empty if nothing was predicted."""
     measure, label = ("mae", "mean absolute error") if "mae" in summary else ("balanced_accuracy",) * 2
     others = [
         f"{cell(value)} for {name.lower()}"
         for model, name in predictions.MODELS.items()
         if not model.startswith("network") and (value := summary.get(f"{model}_{measure}")) is not None
     ]
-    return f"The {label.replace('_', ' ')} is {cell(summary[measure])}, against {', '.join(others)}."
+    if not others:
+        return ""
+    return f"The {label.replace('_', ' ')} is {cell(summary[measure])}, against {' and '.join(others)}."
 
 
 def _maps(result: Result, tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
@@ -88,7 +89,7 @@ def _maps(result: Result, tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
         networks.append(row | shown | {"regions": regions.rename(columns={"volume": "volume (mL)"})})
     [mean] = maps["meanSaliency"]
     figure = _relative(
-        Slices.of_template(), mean, "Mean saliency (not tested)", "Change in the prediction per mL"
+        Slices.through_peaks(mean), mean, "Mean saliency (not tested)", "Change in the prediction per mL"
     )
     return {
         "networks": networks,
@@ -121,17 +122,20 @@ def _viewer(volumes: list[Volume], networks: list[dict[str, Any]]) -> dict[str, 
     def encoded(values: np.ndarray) -> str:
         return base64.b64encode(values.round().clip(0, 255).astype(np.uint8).tobytes()).decode()
 
+    def network(volume: Volume, reproducible: bool) -> dict[str, Any]:
+        z = resample(volume, grid).data
+        peak = float(np.abs(z).max()) or 1
+        return {"faint": not reproducible, "peak": peak, "z": encoded(128 + 127 * z / peak)}
+
     brain, atlas = resample(template("brain"), grid).data, packaged_atlas("HarvardOxford")
     return {
         "shape": grid.shape,
         "origin": TEMPLATE_BOX[0].tolist(),
         "step": _VIEWER_STEP,
-        "zStep": _Z_STEP,
         "brain": encoded(200 * brain / brain.max()),
         "labels": encoded(resample(atlas.labels, grid, order=0).data),
         "regions": {label: _readable(name) for label, name in atlas.regions.items()},
         "networks": [
-            {"faint": not row["reproducible"], "z": encoded(128 + resample(volume, grid).data / _Z_STEP)}
-            for volume, row in zip(volumes, networks, strict=False)
+            network(volume, row["reproducible"]) for volume, row in zip(volumes, networks, strict=False)
         ],
     }

@@ -11,7 +11,9 @@ from bidsapp.reports import connectomes
 from bidsapp.reports.clusters import cluster_style
 from bidsapp.reports.figures import DIVERGING, new_figure, panels, shortened
 from bidsapp.reports.slices import Slices
+from bidsapp.spatial.grids import Grid, resample
 from bidsapp.spatial.images import Volume
+from bidsapp.spatial.template import template
 
 _EFFECT = "Cohen's d against all others"
 _MOST_FEATURES = 20
@@ -37,6 +39,7 @@ def strongest_features(profiles: pd.DataFrame) -> Figure:
 def on_the_brain(profiles: pd.DataFrame, supported: bool) -> Iterator[tuple[str, Figure]]:
     """For volume and for thickness, a row of slices for each cluster."""
     atlas, slices = grey_regions(), Slices.of_template()
+    grey = resample(template("GM"), Grid.of(atlas.labels)).data > 0.3
     labels = profiles["region"].map({name: label for label, name in atlas.regions.items()})
     for measure in ("volume", "thickness"):
         known = profiles.assign(label=labels)[labels.notna() & (profiles["measure"] == measure)]
@@ -46,7 +49,7 @@ def on_the_brain(profiles: pd.DataFrame, supported: bool) -> Iterator[tuple[str,
         for cluster, own in known.groupby("cluster"):
             effects = np.zeros(max(atlas.regions) + 1, np.float32)
             effects[own["label"].astype(int)] = own["effect_size"].fillna(0)
-            painted = Volume(effects[atlas.labels.data], atlas.labels.affine)
+            painted = Volume(effects[atlas.labels.data] * grey, atlas.labels.affine)
             title = f"Cluster {cluster}: {measure}" + ("" if supported else " (not supported: not a finding)")
             yield (
                 f"{measure}-cluster-{cluster}",

@@ -53,11 +53,3 @@ class Result:
         if caution:
             figure.suptitle(caution, color=RED, weight="bold", fontsize=8.5)
         return Gallery(self.output_dir, self.folder / names.FIGURES).vector(name, figure)
-
-
-def list_results(output_dir: Path) -> list[Result]:
-    """Networks first, then subtypes, then cohorts scored with an earlier model."""
-    folders = (path.parent for path in (output_dir / names.GROUP).glob(f"*/{names.SETTINGS}"))
-    order = {"isn": 0, "demc": 1}
-    ordered = sorted(folders, key=lambda folder: (order.get(folder.name.partition("-")[0], 2), folder.name))
-    return [Result(output_dir, folder) for folder in ordered]

@@ -36,14 +36,14 @@ class Slices:
 
     @classmethod
     def through_peaks(cls, values: Volume) -> "Slices":
-        """Three axial cuts through the strongest parts, 18 mm or more apart, and two more through the peak."""
+        """Three axial cuts through the strongest parts, 12 mm or more apart, and two through the peak."""
         strength = np.abs(values.data)
         strongest = np.column_stack(np.unravel_index(np.argsort(-strength, axis=None), strength.shape))
         points = apply_affine(values.affine, strongest[: np.count_nonzero(strength) or None])
         peak, heights = points[0], []
         while len(points) and len(heights) < 3:
             heights.append(points[0, 2])
-            points = points[np.abs(points[:, 2] - heights[-1]) >= 18]
+            points = points[np.abs(points[:, 2] - heights[-1]) >= 12]
         return cls.of_template([*((2, height) for height in sorted(heights)), (1, peak[1]), (0, peak[0])])
 
     @classmethod

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from bidsapp.errors import Problems
+from bidsapp.errors import MissingInputError, Problems
 from bidsapp.outputs import records
 from bidsapp.outputs.dataset import failure_files
 from bidsapp.outputs.names import dataset as names
@@ -32,18 +32,23 @@ def draw_participant_pages(
 
 
 def draw_group_page(output_dir: Path, scheduler: Scheduler, afresh: bool = False) -> None:
-    group = output_dir / names.GROUP
-    shown = (names.SUMMARY, names.LEFT_OUT, names.SETTINGS, names.COHORT)
-    sources = [
-        output_dir / names.QUALITY,
-        *(path for name in shown for path in sorted(group.glob(f"*/{name}"))),
-    ]
-    record = group / names.FIGURES / names.PAGE_RECORD
-    _draw(
-        [Step("group page", group_page, {"output_dir": output_dir}, record, tuple(sources))],
-        scheduler,
-        afresh,
-    )
+    if not (output_dir / names.QUALITY).exists():
+        raise MissingInputError(f"{output_dir} holds no group results to draw. Run the group level first.")
+    sections, sources = [], [output_dir / names.QUALITY]
+    for folder in names.list_result_dirs(output_dir):
+        shown = [folder / name for name in (names.SUMMARY, names.SETTINGS, names.COHORT, names.LEFT_OUT)]
+        sources += shown
+        record = folder / names.FIGURES / names.PAGE_RECORD
+        if (folder / names.SUMMARY).exists():
+            arguments = {"output_dir": output_dir, "name": folder.name}
+            sections.append(
+                Step(f"{folder.name} figures", section, arguments, record, tuple(shown), mem_gb=1)
+            )
+        else:
+            records.discard(record)
+    record = output_dir / names.GROUP / names.FIGURES / names.PAGE_RECORD
+    page = Step("group page", group_page, {"output_dir": output_dir}, record, tuple(sources), tuple(sections))
+    _draw([*sections, page], scheduler, afresh)
 
 
 def _draw(steps: list[Step], scheduler: Scheduler, afresh: bool) -> None:
@@ -58,6 +63,12 @@ def participant_page(output_dir: Path, participant_id: str) -> None:
     from bidsapp.reports.participant import draw_participant_page
 
     draw_participant_page(output_dir, participant_id)
+
+
+def section(output_dir: Path, name: str) -> None:
+    from bidsapp.reports.group import draw_section
+
+    draw_section(output_dir, output_dir / names.GROUP / name)
 
 
 def group_page(output_dir: Path) -> None:

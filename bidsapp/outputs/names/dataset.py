@@ -19,6 +19,7 @@ LEFT_OUT = "left_out.tsv"
 MODEL = "model"
 STEPS = "steps"
 FIGURES = "figures"
+SECTION = f"{FIGURES}/section.html"
 PAGE_RECORD = "page.json"
 
 BIDSIGNORE = ("*.html", GROUP, FIGURES, "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
@@ -31,3 +32,10 @@ def participant_page(output_dir: Path, participant_id: str) -> Path:
 def result_dir(output_dir: Path, *parts: str | None) -> Path:
     """``group/isn-age-label`` for the parts ``isn``, ``age`` and ``label``; empty parts are skipped."""
     return output_dir / GROUP / "-".join(re.sub(r"[^\w.-]", "_", part) for part in parts if part)
+
+
+def list_result_dirs(output_dir: Path) -> list[Path]:
+    """Networks first, then subtypes, then cohorts scored with an earlier model."""
+    folders = (path.parent for path in (output_dir / GROUP).glob(f"*/{SETTINGS}"))
+    order = {"isn": 0, "demc": 1}
+    return sorted(folders, key=lambda folder: (order.get(folder.name.partition("-")[0], 2), folder.name))

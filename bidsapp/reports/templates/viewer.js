@@ -16,13 +16,13 @@ for (const viewer of document.querySelectorAll(".viewer")) {
     left += width * zoom;
     return plane;
   });
-  let network, values, peak, cursor;
-  const zAt = (index) => (values[index] - 128) * data.zStep;
+  let network, values, cursor;
+  const zAt = (index) => ((values[index] - 128) / 127) * network.peak;
 
   function colourAt(index) {
     const [z, grey] = [zAt(index), brain[index]];
     if (Math.abs(z) < threshold.value) return [grey, grey, grey, 255];
-    const pale = 200 * (1 - Math.abs(z) / peak);
+    const pale = 200 * (1 - Math.abs(z) / network.peak);
     const colour = z > 0 ? [220, 40 + pale, 30 + pale / 2] : [20 + pale / 2, 90 + pale / 1.5, 220];
     return [...colour.map((part) => (network.faint ? (part + grey) / 2 : part)), 255];
   }
@@ -60,7 +60,6 @@ for (const viewer of document.querySelectorAll(".viewer")) {
     network = data.networks[choice.selectedIndex];
     values = bytes(network.z);
     const top = values.reduce((best, _, index) => (Math.abs(zAt(index)) > Math.abs(zAt(best)) ? index : best), 0);
-    peak = Math.abs(zAt(top)) || 1;
     cursor = [Math.floor(top / (ny * nz)), Math.floor(top / nz) % ny, top % nz];
     draw();
   }

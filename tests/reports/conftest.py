@@ -1,0 +1,32 @@
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+
+
+@pytest.fixture(scope="module")
+def opened():
+    """Opens a page in headless Chromium, and fails on any console message or request but the page's own."""
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    assert program, "These tests need Chromium on the PATH."
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+        @contextmanager
+        def open_page(path):
+            page, complaints, requests = browser.new_page(viewport={"width": 1280, "height": 800}), [], []
+            for event in ("console", "pageerror", "dialog"):
+                page.on(event, lambda happening: complaints.append(str(happening)))
+            page.on("request", lambda request: requests.append(request.url))
+            page.goto(path.as_uri())
+            yield page
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+            assert str(path.parent.parent) not in path.read_text()
+            assert complaints == []
+            assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+
+        yield open_page

@@ -1,0 +1,128 @@
+"""The pages of a small study whose columns and labels are hostile text."""
+
+import re
+import shutil
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+
+from bidsapp.files import write_json
+from bidsapp.inputs.validation import validator_errors
+from bidsapp.outputs.tables import read_back
+from bidsapp.reports.slices import Slices
+from bidsapp.simulate.networks import plant_networks
+from bidsapp.spatial.images import Volume
+from tests.support import add_phantom
+
+pytestmark = pytest.mark.xdist_group("pages")
+
+TARGET, LEVEL, FORMULA = "<script>alert(1)</script> $x^$", "</td><img src=x onerror=alert(1)>", "=1+1"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, neurolatent):
+    folder = tmp_path_factory.mktemp("étude à deux")
+    bids_dir, output_dir = folder / "bids", folder / "out"
+    cohort = plant_networks(80, 1, "linear", voxel_size=8, n_irrelevant=2, strength=0.3, ceiling=0.97)
+    cohort.table[TARGET] = cohort.table["score"]
+    cohort.table[FORMULA] = np.where(cohort.table["score"] > 25, LEVEL, FORMULA)
+    maps = cohort.write(bids_dir)
+    add_phantom(bids_dir, "good")
+    broken = add_phantom(bids_dir, "broken")
+    broken.write_bytes(broken.read_bytes()[:3000])
+    (folder / "quick.toml").write_text(
+        "[isn]\nn_folds = 2\nn_halvings = 1\n[demc]\nn_splits = 1\nn_rounds = 1\n"
+    )
+    assert neurolatent(bids_dir, output_dir, "participant", "-d", maps) == 1
+    group = [bids_dir, output_dir, "group", "--config-file", folder / "quick.toml", "--clinical", FORMULA]
+    assert neurolatent(*group, "--target", TARGET) == 65  # The one raw scan was made otherwise than the maps.
+    people = ["--participant-label", "broken", *cohort.table["participant_id"]]
+    assert neurolatent(*group, *people, "--target", TARGET, FORMULA, "--site", "scanner") == 0
+    for result in ("demc", "isn-_1_1"):
+        assert (
+            neurolatent(bids_dir, output_dir, "group", *people, "--apply", output_dir / "group" / result) == 0
+        )
+    return bids_dir, output_dir
+
+
+def test_the_outputs_are_valid_bids(study, tmp_path):
+    assert validator_errors(study[1], tmp_path) == []
+
+
+def test_the_group_page_opens_with_the_findings_and_shows_text_as_text(study, opened):
+    with opened(study[1] / "group.html") as page:
+        findings = page.locator(".box").all_inner_texts()
+        assert any(f"Networks for {TARGET}. 1 of" in text and "80 people" in text for text in findings)
+        assert page.locator(".box", has_text="Subtypes are not supported").count() > 0
+        assert page.locator(".box.found", has_text="Subtypes").count() == 0
+        assert page.locator("script:not([type])").count() == 1
+        for link in page.locator("a:not([href^='#'])").evaluate_all(
+            "links => links.map(a => a.getAttribute('href'))"
+        ):
+            assert (study[1] / unquote(link)).is_file()
+        assert page.locator("a[href='sub-broken.html']").count() > 0
+    assert "\t=1+1" not in (study[1] / "group/demc/clinical.tsv").read_text()
+    assert "<script>" not in (study[1] / "logs/CITATION.md").read_text().replace("\\<", "")
+
+
+def test_the_viewer_starts_at_the_peak_and_follows_the_pointer(study, opened):
+    with opened(study[1] / "group.html") as page:
+        viewer = page.locator(".viewer").last
+        readout, canvas = viewer.locator("output"), viewer.locator("canvas")
+        x, z = map(float, re.search(r"MNI (-?\d+),.* z = (-?[\d.]+);", readout.inner_text()).groups())
+        assert x < 0  # The planted network lies on the left alone.
+        assert abs(z) > 3
+        before = canvas.evaluate("canvas => canvas.toDataURL()")
+        viewer.locator("input").fill("5")
+        assert canvas.evaluate("canvas => canvas.toDataURL()") != before
+        canvas.click(position={"x": 1000, "y": 200})
+        assert int(re.search(r"MNI (-?\d+),", readout.inner_text())[1]) > 40
+        viewer.locator("select").select_option(index=0)
+        assert f"MNI {x:.0f}," in readout.inner_text()
+
+
+def test_a_participants_page_shows_the_images_or_the_failure(study, opened):
+    with opened(study[1] / "sub-good.html") as page:
+        assert page.locator("figure").count() == 3
+    with opened(study[1] / "sub-broken.html") as page:
+        assert "sub-broken_T1w.nii.gz" in page.locator(".fault").inner_text()
+    assert not (study[1] / "sub-0001.html").exists()
+    quality = read_back(study[1] / "group/quality.tsv").set_index("participant_id")
+    assert not quality.loc["sub-broken", "included"]
+    assert "sub-broken_T1w.nii.gz" in quality.loc["sub-broken", "reason"]
+
+
+def test_the_methods_describe_what_ran(study):
+    text, bibliography = ((study[1] / "logs" / name).read_text() for name in ("CITATION.md", "CITATION.bib"))
+    for part in (
+        "2-fold",
+        "3 sites were harmonised",
+        "came from SPM",
+        "smoothed by 12 mm",
+        "without refitting",
+    ):
+        assert part in text
+    for part in ("deepbet", "AlexNet", "Relatives", "BOLD"):
+        assert part not in text
+    assert bibliography.count("\n@") + 1 == text.count("\n- ")
+
+
+def test_reports_are_redrawn_from_the_outputs_alone(study, neurolatent, tmp_path):
+    write_json(tmp_path / "empty" / "dataset_description.json", {"Name": "Empty"})
+    ignored = shutil.ignore_patterns("*.html", "figures", "steps", "model", "CITATION.*")
+    copy = shutil.copytree(study[1], tmp_path / "copy", ignore=ignored)
+    for level in ("participant", "group"):
+        assert neurolatent(tmp_path / "empty", copy, level, "--reports-only") == 0
+    for name in ("group.html", "sub-good.html", "sub-broken.html"):
+        assert (copy / name).read_text() == (study[1] / name).read_text()
+
+
+@pytest.mark.parametrize("step", [2, -2])
+def test_left_is_drawn_on_the_left_whatever_the_voxel_order(step):
+    affine = np.diag([step, 2, 2, 1.0])
+    affine[:3, 3] = [-20 * step, -40, -40]
+    on_the_left = np.broadcast_to((step * (np.arange(41) - 20) < -4)[:, None, None], (41, 41, 41))
+    for axis in (1, 2):
+        picture = Slices.of_template([(axis, 0)]).sample(Volume(on_the_left.astype(float), affine))
+        assert np.nonzero(picture)[1].max() < picture.shape[1] / 2
