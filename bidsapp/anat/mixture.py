@@ -22,8 +22,10 @@ class Pair(NamedTuple):
     """How far the share of a tissue strays from its prior probability, as a standard deviation."""
 
 
-PAIRS = (Pair(CSF, GM, 4.0, 0.2), Pair(GM, WM, 14.0, 0.3), Pair(CSF, WM, 1.0, 1.0))
+PAIRS = (Pair(CSF, GM, 12.0, 0.3), Pair(GM, WM, 12.0, 0.35), Pair(CSF, WM, 1.0, 1.0))
 
+_LEAN = 0.14
+"""Added to the brighter tissue's share. Calibrated so that grey and white volumes agree with DLMUSE's."""
 _NOT_BRAIN = 0.1
 _SMALLEST_GAP = 0.02
 
@@ -77,7 +79,7 @@ def tissue_shares(values: Tensor, tissues: Tensor, model: Intensities) -> Tensor
 def _brighter_share(values: Tensor, tissues: Tensor, model: Intensities, pair: Pair) -> Tensor:
     """Within a mixture: what the intensity says and what the priors say, each weighted by its precision."""
     gap = model.gap(pair)
-    seen = (values - model.means[pair.dark]) / gap
+    seen = (values - model.means[pair.dark]) / gap + _LEAN
     expected = tissues[pair.bright] / (tissues[pair.bright] + tissues[pair.dark])
     noise = model.deviations[[pair.dark, pair.bright]].square().mean()
     return seen.lerp_(expected, noise / (noise + (pair.spread * gap).square())).clamp_(0, 1)

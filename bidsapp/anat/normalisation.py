@@ -12,7 +12,7 @@ from bidsapp.spatial.nonlinear import Level, invert, register_nonlinear
 from bidsapp.spatial.sampling import grid_points, transformed
 from bidsapp.spatial.warps import Warp
 
-LEVELS = (Level(8, 20, 1.0), Level(4, 25, 0.7), Level(2, 16, 0.7))
+LEVELS = (Level(8, 20, 1.0), Level(4, 25, 0.7), Level(2, 20, 0.5))
 
 _TEMPLATE_VIEW = Grid((123, 149, 129), SPM_GRID.cropped(np.s_[-1:0, -2:0, -4:0]).affine)
 """`SPM_GRID` with a margin, most of it under the cerebellum."""

@@ -58,7 +58,7 @@ def process_t1w(t1w: Volume) -> Anatomy:
     corrected = _corrected(head, segmentation.log_bias)
     to_spm = warps.to_template.on(SPM_GRID)
     warped, modulated = to_spm.apply(corrected), modulate(shares["GM"], to_spm)
-    measures = quality.measure(head, found, segmentation, shares, to_spm, warped)
+    measures = quality.measure(head, found.to_scan, segmentation, shares, to_spm, warped)
 
     if head.data.shape != native.shape:
         corrected, mask = _corrected(scan, segmentation.log_bias), _widened(found.mask, native)

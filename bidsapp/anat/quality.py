@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from bidsapp.anat.brain import Brain, largest_piece
+from bidsapp.anat.brain import largest_piece
 from bidsapp.anat.mixture import GM, WM
 from bidsapp.anat.segmentation import Segmentation
 from bidsapp.errors import DataError
 from bidsapp.spatial.grids import SPM_GRID, Grid
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import regrid, sample, tensor, transformed
-from bidsapp.spatial.template import template
+from bidsapp.spatial.template import TISSUES, template
 from bidsapp.spatial.warps import Warp
 
 
@@ -51,24 +51,25 @@ def require_t1_contrast(brain: Volume, to_scan: np.ndarray) -> None:
 
 def measure(
     head: Volume,
-    found: Brain,
+    to_scan: np.ndarray,
     segmentation: Segmentation,
     shares: dict[str, Volume],
     to_spm: Warp,
     warped: Volume,
 ) -> dict[str, float]:
     """Volumes in mL, and every measure in `LIMITS`."""
-    head_size, grey, white = map(millilitres, (found.mask, shares["GM"], shares["WM"]))
+    grey, white, fluid = (millilitres(shares[name]) for name in TISSUES)
+    head_size = grey + white + fluid
     brain = regrid(template("brain"), SPM_GRID).data
     inside = brain > 0
     seen = _seen(head, Grid.of(shares["WM"]))
     gap = segmentation.means[WM] - segmentation.means[GM]
-    stretches = np.linalg.svd(found.to_scan[:3, :3], compute_uv=False)
+    stretches = np.linalg.svd(to_scan[:3, :3], compute_uv=False)
     measures = {
         "head_size": head_size,
         "gm_volume": grey,
         "wm_volume": white,
-        "csf_volume": head_size - grey - white,
+        "csf_volume": fluid,
         "gm_fraction": grey / head_size,
         "wm_fraction": white / head_size,
         "template_match": np.corrcoef(warped.data[inside], brain[inside])[0, 1],

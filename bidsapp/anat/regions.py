@@ -11,16 +11,18 @@ from bidsapp.spatial.template import Atlas, packaged_atlas
 
 ATLAS = "DesikanKilliany"
 REACH = 6.0
-"""How far a label is extended, in mm."""
+"""How far a label of cortex is extended, in mm."""
 
-_SUBCORTICAL = (8, 10, 11, 12, 13, 17, 18, 26, 28, 47, 49, 50, 51, 52, 53, 54, 58, 60)
+_NUCLEI = (10, 11, 12, 13, 17, 18, 26, 28, 49, 50, 51, 52, 53, 54, 58, 60)
+"""Thalamus to ventral diencephalon, with hippocampus and amygdala. Their labels are ample as they are."""
+_CEREBELLAR_CORTEX = (8, 47)
 _UNREPORTED = (16, 31, 63, 1000, 2000)
 """Brain stem, choroid plexus and the medial wall keep their own grey matter out of their neighbours."""
 
 
 @cache
 def grey_regions() -> Atlas:
-    """The grey-matter regions on `SPM_GRID`, each extended to the voxels nearest to it.
+    """The grey-matter regions on `SPM_GRID`, those of cortex extended to the voxels nearest to them.
 
     The atlas's cortex is a thin ribbon that would miss half of a person's grey matter.
     """
@@ -28,14 +30,14 @@ def grey_regions() -> Atlas:
     regions = {
         label: name
         for label, name in atlas.regions.items()
-        if label in _SUBCORTICAL or (label > 1000 and label not in _UNREPORTED)
+        if label in _NUCLEI + _CEREBELLAR_CORTEX or (label > 1000 and label not in _UNREPORTED)
     }
     labels = resample(atlas.labels, SPM_GRID, order=0).data
     distance, nearest = ndimage.distance_transform_edt(
         ~np.isin(labels, [*regions, *_UNREPORTED]), SPM_GRID.spacing, return_indices=True
     )
     extended = labels[tuple(nearest)]
-    extended[(distance > REACH) | np.isin(extended, _UNREPORTED)] = 0
+    extended[(distance > np.where(np.isin(extended, _NUCLEI), 0, REACH)) | np.isin(extended, _UNREPORTED)] = 0
     return Atlas(ATLAS, Volume(extended, SPM_GRID.affine), regions)
 
 

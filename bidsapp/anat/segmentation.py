@@ -22,8 +22,8 @@ _FLOOR = 0.02
 """Added to each prior, so that a clear intensity overrules the template and the neighbours."""
 _NEIGHBOURHOOD = 1.5
 """A Gaussian's sigma, in mm."""
-_CSF_QUANTILE = 0.2
-"""Nearly every voxel of CSF holds a little brighter tissue, so the pure fluid is at the dark end."""
+_PEAK_WIDTH = 0.15
+"""Grey matter's intensity is the peak of its histogram, smoothed by this share of white matter less CSF."""
 
 
 class Segmentation(NamedTuple):
@@ -104,8 +104,15 @@ def _fit(voxels: _Voxels) -> tuple[_Fit, Tensor]:
         field = voxels.log_bias(_weighted_mean(model.means[:CSF], precision, 0), precision.sum(0))
         field += _weighted_mean(voxels.corrected(field), pure[WM]).log()
         values = voxels.corrected(field)
+        pure[GM] = voxels.tissues[GM] ** 4 * _near_peak(values, fit.means)
         fit = _estimate(values, pure, typical)
     return fit, field
+
+
+def _near_peak(values: Tensor, means: Tensor) -> Tensor:
+    """The weights of a mean shift. With so many mixed voxels, the likelihood's own estimate drifts with noise."""
+    width = (_PEAK_WIDTH * (means[WM] - means[CSF])).clamp(min=0.01)
+    return ((values - means[GM]) / width).square_().mul_(-0.5).clamp_(min=-30).exp_()
 
 
 def _typical(voxels: _Voxels) -> Tensor:
@@ -122,10 +129,6 @@ def _estimate(values: Tensor, pure: Tensor, typical: Tensor) -> _Fit:
     weights = pure * typical[:3]
     means = _weighted_mean(values, weights)
     deviations = _weighted_mean((values - means[:, None]).abs(), weights) * math.sqrt(math.pi / 2)
-    counts, edges = torch.histogram(values, 300, range=(0, 1.5), weight=weights[CSF])
-    means[CSF] = float(
-        np.interp(_CSF_QUANTILE * counts.sum().item(), counts.cumsum(0).numpy(), edges[1:].numpy())
-    )
     structures = _weighted_mean(values, typical[3:]).clamp(max=means[WM]) - means[GM]
     return _Fit(means, deviations.clamp(min=0.01), structures.clamp(min=0))
 

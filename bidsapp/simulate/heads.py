@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from bidsapp.anat.regions import grey_regions
 from bidsapp.errors import UsageError, nearest
-from bidsapp.spatial.grids import Grid
+from bidsapp.spatial.grids import SPM_GRID, Grid
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import blur, grid_points, regrid, tensor, transformed
 from bidsapp.spatial.template import TISSUES, template
@@ -23,7 +23,12 @@ T1W_CONTRAST = (0.62, 1.0, 0.2)
 """The brightness of grey matter, white matter and CSF."""
 
 _VIEW = Grid((181, 221, 191), from_matvec(np.eye(3), [-90, -126, -90]))
-_SHARPNESS = 2
+_MODEL = SPM_GRID.cropped(np.s_[-3:124, -3:148, -4:124])
+"""The grid of the head from which all others are made."""
+_ODDS = (1.0, 1.2, 1.5)
+"""Averaging spreads grey matter over its neighbours; these give them back their room."""
+_BONE = 0.1
+_SHARPNESS = 6
 """The template averages many people; this power of its probabilities is nearer to one person's tissues."""
 
 
@@ -51,7 +56,8 @@ def simulate_head(
 ) -> Head:
     """One person's head. `seed` sets the anatomy; with `session`, it sets the pose, bias and noise.
 
-    `atrophy` is the share of grey matter that turns to CSF in each named Desikan-Killiany region.
+    `atrophy` is the share of grey matter that turns to CSF, from the outside in, in each named Desikan-Killiany
+    region.
     `individuality` scales the differences in size and shape (3% and 1.5 mm), and `pose` those in position
     (4 degrees and 3 mm); all are standard deviations, as are `bias` and `noise`, in shares of white matter.
     """
@@ -62,11 +68,12 @@ def simulate_head(
 
     layers = _layers().clone()
     if atrophy:
-        lost = layers[0] * tensor(regrid(atrophy_map(atrophy), Grid.of(template("head"))).data)
+        lost = layers[0] * _thinning(atrophy)
         layers[0] -= lost
         layers[2] += lost
-    layers = blur(layers, np.sqrt(max(voxel_size**2 - 4, 0) / 12) / 2)
-    seen = warp.apply(Volume(layers.movedim(0, -1).numpy(), template("head").affine)).data
+    if (variance := voxel_size**2 / 12 - _MODEL.spacing[0] ** 2 / 4) > 0:  # Interpolating blurs too.
+        layers = blur(layers, np.sqrt(variance) / _MODEL.spacing)
+    seen = warp.apply(Volume(layers.movedim(0, -1).numpy(), _MODEL.affine)).data
 
     clean = seen @ np.array([*contrast, 1], np.float32) * np.exp(bias * _smooth_noise(scan, grid.shape, 3))
     real, imaginary = noise * scan.standard_normal((2, *grid.shape), np.float32)
@@ -90,13 +97,39 @@ def atrophy_map(atrophy: Mapping[str, float]) -> Volume:
 
 @cache
 def _layers() -> Tensor:
-    """GM, WM, CSF and the brightness of all else, shape (4, x, y, z), on the template's 2 mm grid."""
-    inside = blur(tensor(template("mask").data), 0.5)
-    shares = torch.stack([tensor(template(name).data) for name in TISSUES]) ** _SHARPNESS
-    shares[2] += 1e-3
-    head = tensor(template("head").data)
-    rest = head / head[shares[1] > 0.9].median() * (1 - inside)
-    return torch.cat([inside * shares / shares.sum(0), rest[None]])
+    """GM, WM, CSF and the brightness of all else, shape (4, x, y, z), on `_MODEL`."""
+    inside, head, *tissues = (
+        tensor(regrid(template(part), _MODEL).data) for part in ("mask", "head", *TISSUES)
+    )
+    shares = (torch.stack(tissues) * torch.tensor(_ODDS)[:, None, None, None]) ** _SHARPNESS
+    shares[2] += 1e-6
+    shares *= inside / shares.sum(0)
+    nearness = blur(inside, 2.5)
+    cavity, skull = (torch.maximum(inside, ((nearness - level) / 0.1).clamp(0, 1)) for level in (0.35, 0.08))
+    shares[2] += cavity - inside
+    rest = head / head[tissues[1] > 0.9].median() * (1 - skull) + _BONE * (skull - cavity)
+    return torch.cat([shares, rest[None]])
+
+
+def _thinning(atrophy: Mapping[str, float]) -> Tensor:
+    """The share of each voxel's grey matter that goes, the outermost first."""
+    wanted = tensor(regrid(atrophy_map(atrophy), _MODEL).data)
+    margin = torch.minimum(wanted, 1 - wanted).clamp(1e-6, 0.1)
+    return (0.5 + (wanted - _depth()) / (2 * margin)).clamp(0, 1) * (wanted > 0)
+
+
+@cache
+def _depth() -> Tensor:
+    """For each voxel, the share of its region's grey matter that lies nearer to the CSF."""
+    grey, white, fluid, _ = _layers()
+    inward = blur(white - fluid, 1.5).flatten().numpy()
+    labels = regrid(grey_regions().labels, _MODEL).data.ravel()
+    depth, labelled = np.ones(len(labels), np.float32), np.flatnonzero(labels)
+    ordered = labelled[np.lexsort((inward[labelled], labels[labelled]))]
+    for region in np.split(ordered, 1 + np.flatnonzero(np.diff(labels[ordered]))):
+        running = grey.flatten().numpy()[region].cumsum()
+        depth[region] = running / max(running[-1], 1e-6)
+    return tensor(depth.reshape(_MODEL.shape))
 
 
 def _individual(points: Tensor, person: np.random.Generator, amount: float) -> Tensor:
