@@ -98,7 +98,9 @@ class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Base
             site=design.site, **Design.of(len(design), preserved=confounds).preserved
         )
         followed = confound_table(known, prepared, assignment.labels, design, model.seed)
-        evidence = judge(halves, resamples, assignment.probabilities, followed)
+        evidence = judge(
+            halves, resamples, assignment.probabilities, prepared.usable, followed, settings.min_cluster_share
+        )
         self.model_ = replace(model, evidence=evidence.summary())
         return evidence
 

@@ -5,7 +5,7 @@ a network can map a continuum to two points, in held-out people too.
 """
 
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,9 @@ from bidsapp.cohort.splits import assign_folds, one_per_family
 from bidsapp.demc.cleaning import dithered
 from bidsapp.demc.features import Modalities
 from bidsapp.demc.gaps import Crossing, crossings, neighbours
-from bidsapp.demc.mixture import one_hot
-from bidsapp.demc.start import Start, fit_start
+from bidsapp.demc.mixture import Mixture, one_hot
+from bidsapp.demc.search import too_small
+from bidsapp.demc.start import fit_start
 from bidsapp.errors import DataError
 from bidsapp.settings.demc import DemcSettings
 
@@ -46,10 +47,10 @@ def halve(
     units, settings = _inseparable(design), settings.for_gap_test()
 
     def trial(held_out: np.ndarray) -> Trial:
-        start, _ = fit_start(_take(modalities, ~held_out), design.take(~held_out), settings, rng)
-        points, sound = start.unseen(_take(modalities, held_out), design.take(held_out))
-        points = points[sound][one_per_family(units[held_out][sound], rng)]
-        return _trial(start, crossings(start.mixture, points, neighbours(start.mixture)), [])
+        refit = _refit(modalities, design, settings, held_out, units, rng)
+        small = too_small(refit.mixture.shares * len(refit.known), settings.min_cluster_share)
+        pairs = [pair for pair in neighbours(refit.mixture) if not small[list(pair)].any()]
+        return refit.trial(pairs, np.arange(len(small)), [])
 
     return _each_fold(trial, units, 2, design, rng)
 
@@ -70,16 +71,10 @@ def resample(
     settings = settings.model_copy(update={"n_clusters": n_clusters})
 
     def trial(held_out: np.ndarray) -> Trial:
-        start, trained = fit_start(_take(modalities, ~held_out), design.take(~held_out), settings, rng)
-        points = np.empty((len(design), sum(trained.widths)))
-        points[~held_out] = trained.components
-        points[held_out], sound = start.unseen(_take(modalities, held_out), design.take(held_out))
-        found = start.mixture.posterior(points)[0].argmax(axis=1)
+        refit = _refit(modalities, design, settings, held_out, design.family, rng)
+        found = refit.mixture.posterior(refit.points)[0].argmax(axis=1)
         match = optimize.linear_sum_assignment(jaccard(labels, found, n_clusters), maximize=True)[1]
-        points = points[held_out][sound][one_per_family(design.family[held_out][sound], rng)]
-        crossed = crossings(start.mixture, points, [(match[first], match[second]) for first, second in pairs])
-        renamed = [crossing._replace(pair=pair) for crossing, pair in zip(crossed, pairs, strict=True)]
-        return _trial(start, renamed, np.argsort(match)[found].tolist())
+        return refit.trial(pairs, match, np.argsort(match)[found].tolist())
 
     return _each_fold(trial, design.family, N_FOLDS, design, rng)
 
@@ -92,12 +87,45 @@ def jaccard(labels: np.ndarray, others: np.ndarray, n_clusters: int) -> np.ndarr
 
 
 def crossings_of(trial: Trial) -> list[Crossing]:
-    return [Crossing(tuple(c["pair"]), c["boundary"], np.array(c["positions"])) for c in trial["crossings"]]
+    return [Crossing(**each | {"positions": np.array(each["positions"])}) for each in trial["crossings"]]
 
 
-def _trial(start: Start, crossed: list[Crossing], labels: list[int]) -> Trial:
-    plain = [each._asdict() | {"positions": each.positions.round(4).tolist()} for each in crossed]
-    return Trial(n_clusters=len(start.mixture.shares), crossings=plain, labels=labels, fault="")
+class _Refit(NamedTuple):
+    mixture: Mixture
+    points: np.ndarray
+    """Everyone's components."""
+    known: np.ndarray
+    """The rows that can be trusted: every modality, and a harmonised site."""
+    counted: np.ndarray
+    """Among those, the positions of held-out people who are not related."""
+
+    def trial(self, pairs: list[tuple[int, int]], match: np.ndarray, labels: list[int]) -> Trial:
+        """`match` gives this mixture's number for each cluster that `pairs` names."""
+        own = [(match[first], match[second]) for first, second in pairs]
+        plain = [
+            each._asdict() | {"pair": pair, "positions": each.positions.round(4).tolist()}
+            for pair, each in zip(
+                pairs, crossings(self.mixture, self.points[self.known], own, self.counted), strict=True
+            )
+        ]
+        return Trial(n_clusters=len(match), crossings=plain, labels=labels, fault="")
+
+
+def _refit(
+    modalities: Modalities,
+    design: Design,
+    settings: DemcSettings,
+    held_out: np.ndarray,
+    units: np.ndarray,
+    rng: np.random.Generator,
+) -> _Refit:
+    start = fit_start(_take(modalities, ~held_out), design.take(~held_out), settings, rng)
+    points, sound = np.empty((len(design), sum(start.trained.widths))), np.empty(len(design), bool)
+    points[~held_out], sound[~held_out] = start.trained.components, start.trained.usable
+    points[held_out], sound[held_out] = start.unseen(_take(modalities, held_out), design.take(held_out))
+    known = np.flatnonzero(sound)
+    unseen = np.flatnonzero(held_out[known])
+    return _Refit(start.mixture, points, known, unseen[one_per_family(units[known][unseen], rng)])
 
 
 def _each_fold(

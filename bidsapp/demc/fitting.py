@@ -47,25 +47,24 @@ def fit_model(modalities: Modalities, design: Design, settings: DemcSettings, se
         if settings.recipe == "thesis":
             begun = _begin_as_thesis(list(modalities), inputs, allowed, settings, seed, history)
         else:
-            begun = _begin_mended(preparations, people, inputs, settings, seed, history)
+            begun = _begin_mended(
+                preparations, people, design.family[everyone.usable], inputs, settings, seed, history
+            )
         network = begun.network
         before = _distances(network, inputs)
         history += training.refine(network, inputs, begun.optimiser, settings)
     distances = _distances(network, inputs)
-    order = np.argsort(-np.bincount(distances.argmin(axis=1), minlength=distances.shape[1]), kind="stable")
-    network.centroids.data, distances = network.centroids.data[order], distances[:, order]
+    variance = max(each.min(axis=1).mean() for each in (before, distances)) / network.centroids.shape[1]
+    labels = (2 * variance * network.shares.log().numpy() - distances).argmax(axis=1)
+    order = np.argsort(-np.bincount(labels, minlength=distances.shape[1]), kind="stable")
+    network.centroids.data, network.shares.data = network.centroids.data[order], network.shares.data[order]
+    distances, membership = distances[:, order], one_hot(labels, len(order))[order]
 
     # Probabilities are matched to what a mixture believes of each person when fitted without them.
-    beliefs = improve(whiten(points), one_hot(distances.argmin(axis=1), len(order))[None], 3).membership[0]
-    thesis = settings.recipe == "thesis"
-    mixture = Mixture.fit(points, one_hot(distances.argmin(axis=1), len(order)) if thesis else beliefs)
-    log_prior = np.zeros(len(order)) if thesis else np.log(mixture.shares)
-    variance = max(each.min(axis=1).mean() for each in (before, distances)) / network.centroids.shape[1]
-    arrays = {
-        "log_prior": log_prior,
-        "temperature": _temperature(distances, log_prior, beliefs.T, variance + 1e-12),
-        "plane": _plane(mixture),
-    }
+    beliefs = improve(whiten(points), membership[None], 3).membership[0]
+    mixture = Mixture.fit(points, membership if settings.recipe == "thesis" else beliefs)
+    temperature = _temperature(distances, network.shares.log().numpy(), beliefs.T, variance + 1e-12)
+    arrays = {"temperature": temperature, "plane": _plane(mixture)}
     selection = begun.selection.assign(chosen=begun.selection["n_clusters"] == len(order))
     model = Model(settings, seed, preparations, network, mixture, arrays)
     return Fit(model, everyone, selection, pd.DataFrame(history), begun.codes)
@@ -74,6 +73,7 @@ def fit_model(modalities: Modalities, design: Design, settings: DemcSettings, se
 def _begin_mended(
     preparations: list[Preparation],
     people: Prepared,
+    family: np.ndarray,
     inputs: list[torch.Tensor],
     settings: DemcSettings,
     seed: int,
@@ -86,13 +86,17 @@ def _begin_mended(
     ]
     with torch.no_grad():
         codes = torch.hstack([body(part) for body, part in zip(bodies, inputs, strict=True)]).numpy()
-    membership, candidates = find_clusters(preparations, people, settings, np.random.default_rng(seed))
+    membership, candidates = find_clusters(
+        preparations, people, family, settings, np.random.default_rng(seed)
+    )
     mixture = Mixture.fit(codes, membership)
     axes = torch.from_numpy(mixture.axes()).float()
     encoders = [networks.aligned_encoder(body, axes.shape[1]) for body in bodies]
     for encoder, own_axes in zip(encoders, axes.split(people.widths), strict=True):
         encoder[1].load_state_dict({"weight": own_axes.T})
-    network = Network(encoders, torch.from_numpy(mixture.means).float() @ axes)
+    network = Network(
+        encoders, torch.from_numpy(mixture.means).float() @ axes, torch.from_numpy(mixture.shares).float()
+    )
     selection = pd.DataFrame(
         [
             (k, each.score, max(each.gaps.values()), each.rank[1], each.large_enough)
@@ -102,7 +106,10 @@ def _begin_mended(
     )
     optimiser = torch.optim.Adam(network.parameters(), 1e-3, foreach=True)
     return _Begun(
-        network, optimiser, codes * np.concatenate([each.spread for each in preparations]), selection
+        network,
+        optimiser,
+        codes * np.concatenate([each.components.spread for each in preparations]),
+        selection,
     )
 
 
@@ -124,7 +131,7 @@ def _begin_as_thesis(
         codes = networks.fuse(encoders, inputs).numpy()
     selection = bends(codes, allowed, seed)
     k = int(selection.set_index("n_clusters")["bend"][list(allowed)].idxmax())
-    network = Network(encoders, torch.from_numpy(k_means(codes, k, seed).cluster_centers_))
+    network = Network(encoders, torch.from_numpy(k_means(codes, k, seed).cluster_centers_), torch.ones(k))
     return _Begun(network, training.momentum_descent(network.parameters(), 0.01), codes, selection)
 
 

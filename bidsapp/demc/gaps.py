@@ -12,6 +12,10 @@ from bidsapp.demc.mixture import Mixture
 WINDOW = 0.36
 """The width of the three windows, as a share of the distance between the two centres."""
 
+_BEND_REACH, _BEND_SD, _BEND_LEVEL = 0.25, 0.7, 0.005
+_BRIDGE = 0.07
+"""With fewer people between than this share of those at a centre, a bend cannot explain the gap."""
+
 
 class Crossing(NamedTuple):
     """People on the line from one cluster's centre, at 0, to another's, at 1."""
@@ -20,6 +24,12 @@ class Crossing(NamedTuple):
     boundary: float
     """Where the two clusters are equally likely: the centre of the middle window."""
     positions: np.ndarray
+    bent: bool
+    """Whether the people between lie off to one side: a curve then joins the two, and only its shadow thins."""
+
+    @property
+    def p_value(self) -> float:
+        return 1.0 if self.bent else gap_p_value(self.counts())
 
     def counts(self) -> np.ndarray:
         """The people in the windows at the first centre, at the boundary, and at the second centre."""
@@ -45,21 +55,41 @@ def neighbours(mixture: Mixture) -> list[tuple[int, int]]:
     return [(int(first), int(second)) for first, second in zip(*tree.nonzero(), strict=True)]
 
 
-def crossings(mixture: Mixture, points: np.ndarray, pairs: list[tuple[int, int]]) -> list[Crossing]:
-    """For each pair, the positions of those of `points` that lie in a tube around the line through it.
+def crossings(
+    mixture: Mixture, points: np.ndarray, pairs: list[tuple[int, int]], counted: np.ndarray | None = None
+) -> list[Crossing]:
+    """For each pair, the positions of the `counted` rows of `points` in a tube around the line through it.
 
     Taking the two clusters' own members would carve a notch out of any continuum. Instead someone is in the
-    tube if, slid along the line to either centre, they would be nearer to it than to any other cluster.
+    tube if, slid along the line to either centre or to the middle, no third cluster would be the nearest.
     """
-    axes = mixture.axes()
-    centres, points = mixture.means @ axes, points @ axes
+    basis, n_axes = mixture.basis(), len(mixture.means) - 1
+    origin, counted = mixture.shares @ mixture.means, np.arange(len(points)) if counted is None else counted
+    centres = (mixture.means - origin) @ basis[:, :n_axes]
+    points, beyond = np.hsplit((points - origin) @ basis, [n_axes])
     found = []
     for pair in pairs:
         start, line = centres[pair[0]], centres[pair[1]] - centres[pair[0]]
         length2 = max(line @ line, 1e-12)
         positions = (points - start) @ line / length2
         aside = points - start - np.outer(positions, line)
-        inside = np.all([cdist(aside + centres[end], centres).argmin(axis=1) == end for end in pair], axis=0)
-        boundary = 0.5 + np.log(mixture.shares[pair[0]] / mixture.shares[pair[1]]) / length2
-        found.append(Crossing(pair, float(np.clip(boundary, WINDOW, 1 - WINDOW)), positions[inside]))
+        nearest = [cdist(aside + start + place * line, centres).argmin(axis=1) for place in (0, 0.5, 1)]
+        inside = np.isin(nearest, pair).all(axis=0)
+        odds = np.log(mixture.shares[pair[0]] / mixture.shares[pair[1]])
+        boundary = float(np.clip(0.5 + odds / length2, WINDOW, 1 - WINDOW))
+        near = np.abs(positions[inside] - boundary) < _BEND_REACH
+        first, between, second = Crossing(pair, boundary, positions[inside], False).counts()
+        offsets = np.hstack([aside, beyond])[inside]
+        bent = between > _BRIDGE * min(first, second) and _lean_one_way(offsets[near])
+        found.append(Crossing(pair, boundary, positions[counted][inside[counted]], bool(bent)))
     return found
+
+
+def _lean_one_way(offsets: np.ndarray) -> bool:
+    """Whether offsets (people, dimensions) from a line share a direction, clearly and by Rayleigh's test."""
+    n_people, n_free = len(offsets), offsets.shape[1] - 1
+    if n_people < 3 or not n_free:
+        return False
+    resultant = np.sum((offsets / (np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-12)).sum(axis=0) ** 2)
+    squared_lean = n_free * (resultant - n_people) / (n_people * (n_people - 1))
+    return squared_lean > _BEND_SD**2 and special.chdtrc(n_free, n_free * resultant / n_people) < _BEND_LEVEL

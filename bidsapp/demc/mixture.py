@@ -24,11 +24,14 @@ class Mixture(NamedTuple):
         return cls(means, covariance + ridge, sizes / sizes.sum())
 
     def axes(self) -> np.ndarray:
-        """Shape (dimensions, axes): Fisher's discriminants, best first, in units of the clusters' own SD."""
+        """Shape (dimensions, clusters - 1): Fisher's discriminants, best first."""
+        return self.basis()[:, : len(self.means) - 1]
+
+    def basis(self) -> np.ndarray:
+        """Shape (dimensions, dimensions): the discriminants, then the rest, in units of the clusters' own SD."""
         centred = self.means - self.shares @ self.means
         _, vectors = linalg.eigh(centred.T * self.shares @ centred, self.covariance, check_finite=False)
-        axes = vectors[:, ::-1][:, : len(self.means) - 1]
-        return axes * np.where(centred[0] @ axes > 0, -1, 1)
+        return vectors[:, ::-1] * np.where(centred[0] @ vectors > 0, -1, 1)[::-1]
 
     def posterior(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities (people, clusters) from the dimensions that each person has, and the points completed."""

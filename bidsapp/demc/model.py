@@ -43,7 +43,7 @@ class Model:
     mixture: Mixture
     """The clusters in terms of the components, for those who lack a modality."""
     arrays: dict[str, np.ndarray]
-    """The `temperature` and `log_prior` that turn distances into probabilities, and the axes of the `plane`."""
+    """The `temperature` that turns distances into probabilities, and the axes of the `plane`."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """The verdict, once it is known."""
 
@@ -69,7 +69,7 @@ class Model:
         with torch.no_grad():
             embedding = self.network(network_inputs(people, completed, self.settings)).numpy().astype(float)
         distances = cdist(embedding, self.network.centroids.detach().numpy(), "sqeuclidean")
-        logits = self.arrays["log_prior"] - distances / (2 * self.arrays["temperature"])
+        logits = self.network.shares.log().numpy() - distances / (2 * self.arrays["temperature"])
         complete = people.present.all(axis=1, keepdims=True)
         probabilities = np.where(complete, special.softmax(logits, axis=1), from_known)
         return Assignment(probabilities, embedding, completed @ self.arrays["plane"])
@@ -97,9 +97,8 @@ class Model:
         ]
         state = {name: torch.from_numpy(value) for name, value in unnest("network", arrays).items()}
         with torch.random.fork_rng(devices=[]):
-            network = Network(
-                _encoders(preparations, settings, state["centroids"].shape[1]), state["centroids"]
-            )
+            encoders = _encoders(preparations, settings, state["centroids"].shape[1])
+        network = Network(encoders, state["centroids"], state["shares"])
         network.load_state_dict(state)
         mixture, head = Mixture(**unnest("mixture", arrays)), unnest("head", arrays)
         return cls(
@@ -124,7 +123,7 @@ def _encoders(
     preparations: list[Preparation], settings: DemcSettings, n_axes: int
 ) -> list[torch.nn.Sequential]:
     n_components, widths = zip(
-        *(preparation.arrays["axes"].shape for preparation in preparations), strict=True
+        *(preparation.components.axes.shape for preparation in preparations), strict=True
     )
     if settings.recipe == "thesis":
         return list(map(networks.thesis_encoder, widths, networks.is_stacked(widths)))

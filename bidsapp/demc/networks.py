@@ -27,10 +27,11 @@ class Residual(nn.Module):
 
 
 class Network(nn.Module):
-    """An encoder for each modality, whose embeddings are added, and a centroid for each cluster."""
+    """An encoder for each modality, whose embeddings are added, and each cluster's centroid and share."""
 
-    def __init__(self, encoders: Sequence[nn.Sequential], centroids: Tensor) -> None:
+    def __init__(self, encoders: Sequence[nn.Sequential], centroids: Tensor, shares: Tensor) -> None:
         super().__init__()
+        self.shares = nn.Parameter(shares, requires_grad=False)
         self.encoders, self.centroids = nn.ModuleList(encoders), nn.Parameter(centroids)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
@@ -74,9 +75,12 @@ def sparsity_penalty(hidden: Tensor, target: float) -> Tensor:
     return (target * torch.log(target / mean) + (1 - target) * torch.log((1 - target) / (1 - mean))).sum()
 
 
-def soft_assignment(embedding: Tensor, centroids: Tensor) -> Tensor:
-    """Equation 3-7: Student's t with one degree of freedom, shape (people, clusters)."""
-    kernel = 1 / (1 + (embedding[:, None] - centroids).square().sum(dim=2))
+def soft_assignment(embedding: Tensor, centroids: Tensor, shares: Tensor) -> Tensor:
+    """Equation 3-7: Student's t with one degree of freedom, shape (people, clusters).
+
+    The thesis has equal `shares`, with which the refinement evens out the clusters' sizes.
+    """
+    kernel = shares / (1 + (embedding[:, None] - centroids).square().sum(dim=2))
     return kernel / kernel.sum(dim=1, keepdim=True)
 
 

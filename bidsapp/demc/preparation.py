@@ -5,22 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.extmath import randomized_svd
 
 from bidsapp.cohort.adjust import Adjustment
 from bidsapp.cohort.design import Design
 from bidsapp.cohort.storage import nest, unnest
 from bidsapp.demc import features as names
 from bidsapp.demc.cleaning import fences, find_codes
+from bidsapp.demc.components import Components
 from bidsapp.demc.features import HEAD_SIZE, MIN_OBSERVED, Modalities
 from bidsapp.errors import DataError, nearest, some
 from bidsapp.settings.demc import DemcSettings
-
-NARROW = 12
-"""A modality with no more features than this keeps all its components."""
-
-_PEOPLE_PER_COMPONENT = 3.5
-_FILLING_PASSES = 5
 
 
 class View(NamedTuple):
@@ -79,7 +73,9 @@ class Preparation:
         harmonised = self._adjust(values, table, design)
         learnt = values[prefer(present, harmonised)]
         self.arrays.update(_moments(learnt, (high - low)[kept]))
-        self.arrays.update(_principal_axes(np.nan_to_num(self._standardised(learnt)), most))
+        self.arrays.update(
+            nest("components", Components.fit(np.nan_to_num(self._standardised(learnt)), most)._asdict())
+        )
         return self, self._view(values, present, harmonised)
 
     def apply(self, table: pd.DataFrame, design: Design) -> View:
@@ -93,9 +89,8 @@ class Preparation:
         return self._view(values, present, self._adjust(values, table, design))
 
     @property
-    def spread(self) -> np.ndarray:
-        """The SD of each component, when the modality's total variance is one."""
-        return self.arrays["spread"] / len(self.arrays["mean"]) ** 0.5
+    def components(self) -> Components:
+        return Components(**unnest("components", self.arrays))
 
     @property
     def harmonises(self) -> bool:
@@ -130,12 +125,12 @@ class Preparation:
         return (values - self.arrays["mean"]) / self.arrays["scale"]
 
     def _view(self, values: np.ndarray, present: np.ndarray, harmonised: np.ndarray) -> View:
-        features, axes = self._standardised(values), self.arrays["axes"]
+        features = self._standardised(values)
         features[~present] = 0
         missing = np.isnan(features)
         holed = np.flatnonzero(missing.any(axis=1))
-        features[holed] = _filled(features[holed], axes, self.arrays["shrinkage"])
-        components = np.where(present[:, None], features @ axes.T / self.arrays["spread"], np.nan)
+        features[holed] = self.components.filled(features[holed])
+        components = np.where(present[:, None], self.components.scores(features), np.nan)
         return View(features, components, harmonised | ~present, missing)
 
 
@@ -162,6 +157,11 @@ class Prepared(NamedTuple):
         return np.all([view.harmonised for view in self.views], axis=0)
 
     @property
+    def deviation(self) -> np.ndarray:
+        """The root mean square of each person's standardised features, in their most unusual modality."""
+        return np.sqrt(np.max([np.square(view.features).mean(axis=1) for view in self.views], axis=0))
+
+    @property
     def usable(self) -> np.ndarray:
         """Who may shape the clusters: a filled-in modality or a site's own offset would pass for a subtype."""
         return prefer(self.present.all(axis=1), self.harmonised)
@@ -177,8 +177,11 @@ class Prepared(NamedTuple):
 def fit_preparations(
     modalities: Modalities, design: Design, settings: DemcSettings
 ) -> tuple[list[Preparation], Prepared]:
-    complete = np.all([names.has_modality(table) for table in modalities.values()], axis=0).sum()
-    most = int(np.clip(complete / _PEOPLE_PER_COMPONENT / len(modalities), 1, settings.max_components))
+    complete = np.all([names.has_modality(table) for table in modalities.values()], axis=0)
+    unrelated = max(len(np.unique(design.family[complete])), complete.sum() / 4)
+    # Beyond this many dimensions, chance divisions of so few people outscore real ones.
+    in_all = min(unrelated / 3.5, 2.8 * unrelated**0.5)
+    most = int(np.clip(in_all / len(modalities), 1, settings.max_components))
     fitted = [Preparation.fit(name, table, design, settings, most) for name, table in modalities.items()]
     return [preparation for preparation, _ in fitted], Prepared([view for _, view in fitted])
 
@@ -204,34 +207,3 @@ def _moments(values: np.ndarray, raw_range: np.ndarray) -> dict[str, np.ndarray]
     mean = np.nansum(values, axis=0, dtype=float) / counts
     scale = np.sqrt(np.nansum((values - mean.astype(np.float32)) ** 2, axis=0, dtype=float) / counts)
     return {"mean": mean.astype(np.float32), "scale": np.maximum(scale, 1e-3 * raw_range).astype(np.float32)}
-
-
-def _principal_axes(features: np.ndarray, most: int) -> dict[str, np.ndarray]:
-    """The axes that stand out from the noise, and two more; a narrow table keeps all that it has.
-
-    The noise ends at the Marchenko-Pastur edge. Each training person helped to set the axes, so that
-    other people's scores are smaller than theirs, by the factor `shrinkage`.
-    """
-    n_people, n_features = features.shape
-    _, strengths, axes = randomized_svd(
-        features, min(most, n_people - 2, n_features), n_iter=5, random_state=0
-    )
-    power, total = strengths.astype(float) ** 2, float(np.square(features).sum(dtype=float))
-    before = np.arange(len(power))
-    noise = (total - power.cumsum() + power) / ((n_people - 1 - before) * (n_features - before))
-    standing = np.cumprod(power > noise * (np.sqrt(n_people) + np.sqrt(n_features)) ** 2).sum()
-    count = min(len(power) if n_features <= NARROW else standing + 2, max(1, np.sum(power > 1e-5 * power[0])))
-    own_share = max(total - power[:count].sum(), 0) / (n_people - count) / np.maximum(power[:count], 1e-12)
-    return {
-        "axes": axes[:count],
-        "spread": np.maximum(strengths[:count] / n_people**0.5, 1e-6),
-        "shrinkage": np.clip(1 - own_share, 0.2, 1).astype(np.float32),
-    }
-
-
-def _filled(features: np.ndarray, axes: np.ndarray, shrinkage: np.ndarray) -> np.ndarray:
-    """Missing values become what the person's other values predict through the principal axes."""
-    missing, filled = np.isnan(features), np.nan_to_num(features)
-    for _ in range(_FILLING_PASSES):
-        np.copyto(filled, (filled @ axes.T * shrinkage) @ axes, where=missing)
-    return filled

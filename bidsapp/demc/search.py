@@ -1,19 +1,21 @@
 """The start of the clustering, and the number of clusters: the best partition whose clusters have gaps."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
+from sklearn.cluster import KMeans
 
-from bidsapp.demc.gaps import crossings, gap_p_value, neighbours
+from bidsapp.demc.gaps import crossings, neighbours
 from bidsapp.demc.mixture import Mixture, Partitions, affinities, improve, one_hot, whiten
 
 _MOST_PEOPLE = 2000
 _N_NEIGHBOURS = 10
 _N_CUTS, _N_SEEDS = 8, 8
 _GAP_LEVEL = 0.1
-_PENALTY = 0.65
+_CHARGE = 1.5
 
 
 class Candidate(NamedTuple):
@@ -34,15 +36,23 @@ class Search:
     """Grows partitions a cluster at a time from many starts, then merges clusters that have no gap between."""
 
     def __init__(
-        self, points: np.ndarray, spreads: list[np.ndarray], min_share: float, rng: np.random.Generator
+        self,
+        points: np.ndarray,
+        rows: np.ndarray,
+        spreads: list[np.ndarray],
+        min_share: float,
+        rng: np.random.Generator,
     ) -> None:
-        """`points` (people, components) holds each modality's components, whose SDs were `spreads`."""
-        self._everyone, self._rng = points, rng
-        self._points = points[np.sort(rng.permutation(len(points))[:_MOST_PEOPLE])]
+        """`points` (people, components) holds each modality's components, whose SDs were `spreads`.
+
+        Only its `rows` are searched, or a sample of them.
+        """
+        self._everyone, self._min_share, self._rng = points, min_share, rng
+        self._points = points[np.sort(rng.permutation(rows)[:_MOST_PEOPLE])]
         self._white = whiten(self._points)
         self._blocks = np.split(self._points, np.cumsum([len(spread) for spread in spreads])[:-1], axis=1)
-        self._plain = self._points * np.concatenate(spreads)
-        self._min_size = max(3, min_share * len(self._points))
+        self._spread = np.concatenate(spreads)
+        self._plain = self._points * self._spread
 
     def run(self, most: int) -> dict[int, Candidate]:
         """The best candidate of each number of clusters from 2 to `most`."""
@@ -50,7 +60,12 @@ class Search:
         grown = {1: np.ones((1, len(self._white)), np.float32)}
         found: list[Candidate] = []
         for k in range(2, most + 1):
-            spaces = (self._white, self._plain, whiten(cuts.T), _unit(spectrum[:, :k]))
+            spaces = (
+                self._white,
+                self._plain,
+                _unit(spectrum[:, :k]),
+                *(whiten(cuts[:n].T) for n in (3, 5, 8)),
+            )
             starts = [self._divided(grown[k - 1], cuts), *(self._seeded(space, k) for space in spaces)]
             starts += [_crossed(grown[fewer], halves, k) for fewer in range(max(2, (k + 1) // 2), k - 1)]
             partitions = self._race(np.concatenate(starts))
@@ -66,11 +81,19 @@ class Search:
         return dict(sorted(best.items()))
 
     def for_everyone(self, candidate: Candidate) -> np.ndarray:
-        """The membership (clusters, people) of all people, largest cluster first; the search saw a sample."""
-        membership = candidate.membership
-        if len(self._everyone) > len(self._points):
-            start = Mixture.fit(self._points, membership).posterior(self._everyone)[0].T.astype(np.float32)
-            membership = improve(whiten(self._everyone), start[None], 3).membership[0]
+        """The membership (clusters, people) of all people, largest cluster first; the search saw a sample.
+
+        Without any gap, the likeliest clusters are often mere tails of unusual scans. The main axes of
+        variation are then sliced by k-means, which at least describes the cohort.
+        """
+        membership, k = candidate.membership, len(candidate.membership)
+        if min(candidate.gaps.values()) >= _GAP_LEVEL and membership.mean(axis=1).min() < 0.5 / k:
+            slices = KMeans(k, n_init=3, random_state=self._rng.integers(2**31))
+            membership = one_hot(slices.fit(self._plain).predict(self._everyone * self._spread), k)
+        elif len(self._everyone) > len(self._points):
+            membership = (
+                Mixture.fit(self._points, membership).posterior(self._everyone)[0].T.astype(np.float32)
+            )
         return membership[np.argsort(-membership.sum(axis=1), kind="stable")]
 
     def _cuts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -81,14 +104,13 @@ class Search:
         found = []
         for block in [*self._blocks, self._points][: None if len(self._blocks) > 1 else 1]:
             white = whiten(block)
-            towards = np.vstack([np.eye(white.shape[1])[:12], white[self._rng.integers(len(white), size=24)]])
-            along = towards @ white.T
-            starts = one_hot((along > self._rng.uniform(0, 0.7) * along.std(axis=1)[:, None]).astype(int), 2)
-            found.append(improve(white, improve(white, starts, 6).best(12).membership, 8).membership)
-        halves = improve(self._white, np.concatenate(found), 3).best(100).membership
-        axes = _unit(affinities(self._white, halves)[0][:, 0])
-        distinct = np.flatnonzero(~np.tril(np.abs(axes @ axes.T) > 0.85, -1).any(axis=1))[:_N_CUTS]
-        return axes[distinct] @ self._white.T, halves[distinct]
+            towards = np.vstack([np.eye(white.shape[1])[:12], white[self._rng.integers(len(white), size=48)]])
+            pursued = [_pursued(white, towards, contrast) for contrast in (_flatness, _skewness)]
+            along = np.vstack([_unit(towards[:36]) @ white.T, *pursued])
+            starts = one_hot((along > np.mean(along**3, axis=1, keepdims=True) / 2).astype(int), 2)
+            found.append(improve(white, _distinct(white, improve(white, starts, 4), 12)[1], 8).membership)
+        axes, halves = _distinct(self._white, improve(self._white, np.concatenate(found), 3), _N_CUTS)
+        return axes @ self._white.T, halves
 
     def _divided(self, membership: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         """Starts in which one cluster is cut in two, at its own mean."""
@@ -120,14 +142,12 @@ class Search:
         """Improve all starts a little, and the leaders further."""
         for n_steps, n_kept in ((3, 12), (6, 3)):
             starts = improve(self._white, starts, n_steps).best(n_kept).membership
-        return improve(self._white, starts, 8).best(1)
+        return improve(self._white, improve(self._white, starts, 6).best(1).membership, 10)
 
     def _merged(self, parent: Candidate) -> list[Candidate]:
         """With one cluster fewer: the likeliest merger of neighbours, and that of the weakest gap."""
-        sizes = parent.membership.sum(axis=1)
-        pairs = sorted(
-            parent.gaps, key=lambda pair: (sizes[list(pair)].min() >= self._min_size, -parent.gaps[pair])
-        )
+        small = too_small(parent.membership.sum(axis=1), self._min_share)
+        pairs = sorted(parent.gaps, key=lambda pair: (not small[list(pair)].any(), -parent.gaps[pair]))
         starts = []
         for first, second in pairs:
             joined = parent.membership.copy()
@@ -138,18 +158,63 @@ class Search:
         return self._judge(Partitions(*(part[chosen] for part in merged)))
 
     def _judge(self, partitions: Partitions) -> list[Candidate]:
-        n_people, n_dimensions = self._white.shape
+        n_people = len(self._white)
         judged = []
         for membership, gain in zip(*partitions, strict=True):
             centres, left_out = affinities(self._white, membership)
-            mixture = Mixture.fit(self._white @ centres[:-1].T, membership)
-            crossed = crossings(mixture, left_out[:-1].T, neighbours(mixture))
-            gaps = {crossing.pair: gap_p_value(crossing.counts()) for crossing in crossed}
-            charge = _PENALTY * (len(membership) - 1) * (n_dimensions + 1) * np.log(n_people) / 2
+            mixture = Mixture.fit(self._white, membership)
+            moves = (left_out - centres @ self._white.T).T @ np.linalg.pinv(centres, rtol=1e-3).T
+            gaps = {
+                each.pair: each.p_value
+                for each in crossings(mixture, self._white + moves, neighbours(mixture))
+            }
+            charge = _charge(centres, mixture.shares, n_people)
             sizes = np.bincount(membership.argmax(axis=0), minlength=len(membership))
-            large_enough = bool(sizes.min() >= min(self._min_size, n_people / (3 * len(membership))))
+            large_enough = not too_small(sizes, self._min_share).any()
             judged.append(Candidate(membership, float(n_people * gain - charge), gaps, large_enough))
         return judged
+
+
+def too_small(sizes: np.ndarray, min_share: float) -> np.ndarray:
+    """True for the clusters that are a few outliers; the bar is lower where there are many clusters."""
+    return sizes < max(3, sizes.sum() * min(min_share, 1 / (3 * len(sizes))))
+
+
+def _charge(centres: np.ndarray, shares: np.ndarray, n_people: int) -> float:
+    """What chance would have gained: for each axis that parts the clusters, in step with the dimensions.
+
+    Six clusters in a plane need only two axes, and the other three are charged no more than they gained.
+    """
+    between = np.linalg.svdvals(centres * np.sqrt(shares)[:, None])[: len(shares) - 1] ** 2
+    gained = -n_people * np.log(np.maximum(1 - between, 1e-6)) / 2
+    return np.minimum(gained, _CHARGE * centres.shape[1]).sum() + (len(shares) - 1) * np.log(n_people)
+
+
+def _distinct(white: np.ndarray, halvings: Partitions, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The axes and memberships of the best halvings that do not repeat a better one."""
+    halves = halvings.best(len(halvings.gain)).membership
+    axes = _unit(affinities(white, halves)[0][:, 0])
+    new = np.flatnonzero(~np.tril(np.abs(axes @ axes.T) > 0.85, -1).any(axis=1))[:count]
+    return axes[new], halves[new]
+
+
+def _flatness(along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.sin(1.5 * along), 1.5 * np.cos(1.5 * along)
+
+
+def _skewness(along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.square(along), 2 * along
+
+
+def _pursued(
+    white: np.ndarray, towards: np.ndarray, contrast: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """Positions (starts, people) on the axes that FastICA's fixed-point step reaches from each start."""
+    towards = _unit(towards.astype(np.float32))
+    for _ in range(10):
+        value, slope = contrast(towards @ white.T)
+        towards = _unit(value @ white / len(white) - slope.mean(axis=1, keepdims=True) * towards)
+    return towards @ white.T
 
 
 def _crossed(membership: np.ndarray, halves: np.ndarray, k: int) -> np.ndarray:

@@ -74,7 +74,7 @@ def refine(
         if iteration % _TARGET_EVERY == 0:
             with torch.no_grad():
                 embedding = network(inputs)
-                assignment = networks.soft_assignment(embedding, network.centroids)
+                assignment = networks.soft_assignment(embedding, network.centroids, network.shares)
             target, previous, labels = networks.target_distribution(assignment), labels, assignment.argmax(1)
             changed = torch.nan if previous is None else float((labels != previous).float().mean())
             row = {"stage": "refinement", "iteration": iteration, "changed": changed}
@@ -86,7 +86,9 @@ def refine(
                 break
         if iteration < settings.refine_iterations:
             rows = torch.randperm(len(target))[:_BATCH]
-            assignment = networks.soft_assignment(network([part[rows] for part in inputs]), network.centroids)
+            assignment = networks.soft_assignment(
+                network([part[rows] for part in inputs]), network.centroids, network.shares
+            )
             _step(optimiser, networks.clustering_loss(target[rows], assignment))
     return history
 

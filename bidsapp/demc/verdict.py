@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 
 from bidsapp.demc.evidence import N_FOLDS, Trial, crossings_of, jaccard
-from bidsapp.demc.gaps import gap_p_value
+from bidsapp.demc.gaps import Crossing
 from bidsapp.demc.mixture import one_hot
+from bidsapp.demc.search import too_small
 
 ALPHA = 0.05
 MIN_STABILITY = 0.75
-MAX_GAP_RATIO = 0.6
+MAX_GAP_RATIO = 0.75
 CONFOUNDED, NOTEWORTHY = 0.8, 0.3
 """Strengths of a confound, as a correlation or Cramér's V."""
 
 _CONSENSUS_BINS = 120
 _COUNTS = ["n_first", "n_between", "n_second"]
 _PAIR = ["cluster", "cluster_2"]
+_CROSSING = [*_PAIR, "boundary", *_COUNTS, "bent"]
 
 
 class Evidence(NamedTuple):
@@ -44,31 +46,29 @@ def gap_test(halves: list[Trial]) -> tuple[float, pd.DataFrame]:
     """
     rows, logs = [], []
     for number, trial in enumerate(halves, 1):
-        own = [
-            (
-                number,
-                trial["n_clusters"],
-                *np.add(each.pair, 1),
-                each.boundary,
-                *each.counts(),
-                gap_p_value(each.counts()),
-            )
-            for each in crossings_of(trial)
-        ]
-        logs.append(np.log(min([1, *(len(own) * row[-1] for row in own)])))
-        rows += own
-    table = pd.DataFrame(rows, columns=["half", "n_clusters", *_PAIR, "boundary", *_COUNTS, "p_value"])
+        crossed = crossings_of(trial)
+        logs.append(np.log(min([1, *(len(crossed) * each.p_value for each in crossed)])))
+        rows += [(number, trial["n_clusters"], *_row(each), each.p_value) for each in crossed]
+    table = pd.DataFrame(rows, columns=["half", "n_clusters", *_CROSSING, "p_value"])
     return float(min(1, np.exp(1 + np.mean(logs)))), table
 
 
 def judge(
-    halves: list[Trial], resamples: list[Trial], probabilities: np.ndarray, confounds: pd.DataFrame
+    halves: list[Trial],
+    resamples: list[Trial],
+    probabilities: np.ndarray,
+    fitted: np.ndarray,
+    confounds: pd.DataFrame,
+    min_share: float,
 ) -> Evidence:
-    """`probabilities` (people, clusters) are the model's, and `confounds` is from `confound_table`."""
+    """`probabilities` (people, clusters) are the model's, and `confounds` is from `confound_table`.
+
+    Stability is that of the people who were `fitted`: the cluster of someone who lacks a modality may be a toss-up.
+    """
     labels, k = probabilities.argmax(axis=1), probabilities.shape[1]
     p_value, tested = gap_test(halves)
     found = np.array([trial["labels"] or [-1] * len(labels) for trial in resamples])
-    overlaps = np.array([jaccard(labels, others, k).diagonal() for others in found], float)
+    overlaps = np.array([jaccard(labels[fitted], others[fitted], k).diagonal() for others in found], float)
     clusters = pd.DataFrame(
         {
             "cluster": np.arange(1, k + 1),
@@ -80,7 +80,7 @@ def judge(
     )
     pairs = _pairs(resamples)
     faults = [trial["fault"] for trial in halves + resamples if trial["fault"]]
-    supported, verdict = _conclude(p_value, clusters, pairs, confounds)
+    supported, verdict = _conclude(p_value, clusters, pairs, confounds, min_share)
     if faults:
         verdict += f" {len(faults)} of {len(halves + resamples)} refits were not possible: {faults[0]}"
     tables = {
@@ -96,17 +96,20 @@ def judge(
     return Evidence(supported, verdict, p_value, stability, (found == labels).mean(axis=0), tables)
 
 
+def _row(crossing: Crossing) -> tuple[Any, ...]:
+    return (*np.add(crossing.pair, 1), crossing.boundary, *crossing.counts(), crossing.bent)
+
+
 def _pairs(resamples: list[Trial]) -> pd.DataFrame:
     """The counts of a round, in which everyone is held out once, averaged over the rounds."""
-    rows = [
-        (*np.add(each.pair, 1), each.boundary, *each.counts())
-        for trial in resamples
-        for each in crossings_of(trial)
-    ]
-    pairs = pd.DataFrame(rows, columns=[*_PAIR, "boundary", *_COUNTS]).groupby(_PAIR, as_index=False).mean()
+    rows = [_row(each) for trial in resamples for each in crossings_of(trial)]
+    pairs = pd.DataFrame(rows, columns=_CROSSING).groupby(_PAIR, as_index=False).mean()
     pairs[_COUNTS] = pairs[_COUNTS].astype(float) * N_FOLDS
-    ratio = (pairs["n_between"] + 0.5) / (pairs[["n_first", "n_second"]].min(axis=1) + 0.5)
-    return pairs.assign(gap_ratio=ratio, separated=ratio <= MAX_GAP_RATIO)
+    ratio, bent = (
+        (pairs["n_between"] + 0.5) / (pairs[["n_first", "n_second"]].min(axis=1) + 0.5),
+        pairs["bent"] > 0.5,
+    )
+    return pairs.assign(bent=bent, gap_ratio=ratio, separated=(ratio <= MAX_GAP_RATIO) & ~bent)
 
 
 def _projections(trials: list[Trial], name: str) -> pd.DataFrame:
@@ -135,7 +138,7 @@ def _consensus(found: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
 
 
 def _conclude(
-    p_value: float, clusters: pd.DataFrame, pairs: pd.DataFrame, confounds: pd.DataFrame
+    p_value: float, clusters: pd.DataFrame, pairs: pd.DataFrame, confounds: pd.DataFrame, min_share: float
 ) -> tuple[bool, str]:
     k, weakest = len(clusters), clusters.loc[clusters["stability"].idxmin()]
     shown_p = f"p = {p_value:.2g}" if p_value >= 0.001 else "p < 0.001"
@@ -144,17 +147,21 @@ def _conclude(
     listed = ", ".join(
         f"{row.confound.replace('_', ' ')} ({row.strength:.2f})" for row in followed.itertuples()
     )
-    gaps = f"held-out people show a gap ({shown_p}), but"
+    reason = f"held-out people show a gap ({shown_p}), but "
     if p_value > ALPHA:
         reason = f"held-out people show no gap between clusters ({shown_p})"
+    elif too_small(clusters["n"].to_numpy(), min_share).any():
+        reason += f"one cluster has only {clusters['n'].min()} people"
     elif not weakest["stable"]:
-        reason = f"{gaps} cluster {weakest['cluster']} does not come back in resamples ({stability})"
+        reason += f"cluster {weakest['cluster']} does not come back in resamples ({stability})"
     elif not pairs["separated"].all():
-        first, second = pairs.loc[pairs["gap_ratio"].idxmax(), _PAIR]
-        reason = f"{gaps} none between clusters {first} and {second}"
+        first, second = pairs.loc[pairs["separated"].idxmin(), _PAIR]
+        reason += f"none between clusters {first} and {second}"
     elif (followed["strength"] >= CONFOUNDED).any():
-        reason = f"{gaps} the clusters only repeat what is known of them: {listed}. Adjust for that, or leave those people out"
+        reason += f"the clusters only repeat {listed}; adjust for that, or analyse one group at a time"
     else:
-        verdict = f"{k} clusters are supported: held-out people show gaps between them ({shown_p}), and each comes back in resamples ({stability} or more)."
-        return True, verdict + (f" They also follow {listed}." if listed else "")
+        return True, (
+            f"{k} clusters are supported: held-out people show gaps between them ({shown_p}), and each comes "
+            f"back in resamples ({stability} or more)." + (f" They also follow {listed}." if listed else "")
+        )
     return False, f"Subtypes are not supported: {reason}. The {k} clusters written are not a finding."

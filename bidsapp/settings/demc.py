@@ -18,7 +18,7 @@ class DemcSettings(Section):
     min_cluster_share: float = Field(
         0.04, gt=0, lt=0.5, description="A smaller share of the people counts as outliers, not as a cluster"
     )
-    max_components: PositiveInt = Field(30, description="The most principal components of one modality")
+    max_components: PositiveInt = Field(50, description="The most principal components of one modality")
     adjust_head_size: bool = Field(True, description="Regress head size from regional volumes and areas")
     recipe: Literal["mended", "thesis"] = Field(
         "mended", description="thesis: its autoencoders, fusion by plain addition, and k-means as the start"

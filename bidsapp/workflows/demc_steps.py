@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MODALITIES, _UNJUDGED, _TRAINING = "modalities", "unjudged", "training"
 _MOST_COMPARED = 2000
+_UNLIKE = 2.5
 
 
 def collect(
@@ -99,7 +100,14 @@ def conclude(
         [t for path in paths for t in read_json(path)["trials"]] for paths in (splits, rounds)
     )
     confounds = description.confound_table(people.confounds[first], cohort, labels, design, model.seed)
-    evidence = judge(halves, resamples, assignment.probabilities[first], confounds)
+    evidence = judge(
+        halves,
+        resamples,
+        assignment.probabilities[first],
+        cohort.usable,
+        confounds,
+        settings.min_cluster_share,
+    )
     model = replace(model, settings=settings, evidence=evidence.summary())
 
     sample = np.sort(rng.permutation(len(usable))[:_MOST_COMPARED])
@@ -165,6 +173,7 @@ def _cluster_table(
         plot_y=assignment.plane[:, 1],
         modalities=[",".join(np.array(model.names)[present]) or None for present in visits.present],
         harmonised=visits.harmonised,
+        deviation=visits.deviation,
     )
 
 
@@ -192,6 +201,11 @@ def _summary(
     modalities = modality_summary(model, cohort)
     if lacking := int((~cohort.present.all(axis=1)).sum()):
         notes = [*notes, f"{lacking} people lack a modality, and were assigned from those they have."]
+    if strange := int((cohort.deviation > _UNLIKE).sum()):
+        notes = [
+            *notes,
+            f"{strange} people are unlike the training people in most features: check their scans and units.",
+        ]
     if sites := sorted(set(people.design.site[~visits.harmonised])):
         named = some(site or "unknown" for site in sites)
         notes = [

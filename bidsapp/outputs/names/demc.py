@@ -16,6 +16,7 @@ _POSITION = {
 }
 _WINDOWS = {
     "boundary": Column("Where on that line the two clusters are equally likely"),
+    "bent": Column("Whether the people between lie off to one side, as on a curved continuum: then no gap"),
     "n_first": Column("Held-out people in the window at the centre of cluster"),
     "n_between": Column("Held-out people in an equal window at the boundary"),
     "n_second": Column("Held-out people in an equal window at the centre of cluster_2"),
@@ -40,6 +41,7 @@ TABLES: dict[str, Columns] = {
         "fitted": Column("Whether this visit shaped the clusters; others were only assigned"),
         "modalities": Column("The modalities that this visit has"),
         "harmonised": Column("False if the site was too small or unseen, so that its offset remains"),
+        "deviation": Column("How far the features are from the training mean; 1 is usual, 2.5 is not", "SD"),
         "embedding_*": Column(
             "The fused embedding, in which training has drawn people towards the centroids"
         ),
@@ -78,7 +80,7 @@ TABLES: dict[str, Columns] = {
     | _WINDOWS
     | {
         "gap_ratio": Column("The count between over the lesser count at a centre; 1 or more on a continuum"),
-        "separated": Column("Whether that ratio is low enough"),
+        "separated": Column("Whether that ratio is low enough, with no bend"),
     },
     "pair_projections": _PAIR | _POSITION | {"fold": Column("The fifth of the people that was held out")},
     "stability": _CLUSTER
