@@ -5,12 +5,13 @@ import gzip
 import re
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -35,6 +36,7 @@ _PERSON_NAMES = (
 )
 _SESSION_NAMES = ("sessionid", "session", "sesid", "ses")
 
+_Row = TypeVar("_Row")
 _Record = tuple[int, list[str]]
 """A row's number as an editor or a spreadsheet shows it, and its cells."""
 
@@ -70,7 +72,7 @@ def read_table(path: Path, key: str = "participant_id") -> Table:
             raise DataError(f"{path.name}: save this workbook as .xlsx or as CSV.")
         opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as stream:
-            return _read_text(path, _bounded_lines(path, stream), key)
+            return _read_text(path, stream, key)
     except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile) as error:
         raise DataError(f"{path.name} cannot be read: {error}.") from error
 
@@ -90,7 +92,8 @@ def _bounded_lines(path: Path, stream: IO[str]) -> Iterator[str]:
         yield line
 
 
-def _read_text(path: Path, lines: Iterator[str], key: str) -> Table:
+def _read_text(path: Path, stream: IO[str], key: str) -> Table:
+    lines = _bounded_lines(path, stream)
     top = list(islice(lines, _HEADER_SEARCH))
     found = []
     for delimiter in "\t;,":
@@ -99,12 +102,35 @@ def _read_text(path: Path, lines: Iterator[str], key: str) -> Table:
             found.append((len(rows[start]), start, delimiter))
     if not found:
         raise _no_header(path, key, top[0].strip() if top else "")
-    _, start, delimiter = max(found, key=lambda option: option[0])
-    reader = csv.reader(chain(top[start:], lines), delimiter=delimiter, skipinitialspace=True)
+    width, start, delimiter = max(found, key=lambda option: option[0])
+    deque(_limited(path, lines, width), maxlen=0)  # Counted first, so that a refusal costs no memory.
+    stream.seek(0)
+    return _assemble(path, _records(path, islice(stream, start, None), start, delimiter), key)
+
+
+def _records(path: Path, lines: Iterable[str], skipped: int, delimiter: str) -> Iterator[_Record]:
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), skipped + 1
     try:
-        return _assemble(path, ((start + reader.line_num, row) for row in reader), key)
+        for row in reader:
+            spans_lines = skipped + reader.line_num > number
+            if spans_lines and any("\n" in cell and cell.count(delimiter) >= len(row) - 1 for cell in row):
+                raise csv.Error("a quoted cell takes in the rows below it")
+            yield number, row
+            number = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise DataError(f"{path.name}, row {start + reader.line_num}: {error}. Is a quote open?") from error
+        raise DataError(f"{path.name}, row {number}: {error}. Is a quotation mark left open?") from error
+
+
+def _limited(path: Path, rows: Iterable[_Row], n_columns: int) -> Iterator[_Row]:
+    if n_columns > MAX_COLUMNS:
+        raise DataError(f"{path.name} has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    most = min(MAX_ROWS, MAX_CELLS // n_columns)
+    for count, row in enumerate(rows):
+        if count > most:
+            raise DataError(
+                f"{path.name} has over {most:,} rows; the limits are {MAX_ROWS:,} rows and {MAX_CELLS:,} cells."
+            )
+        yield row
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -125,7 +151,7 @@ def _read_workbook(path: Path, key: str) -> Table:
             top = list(islice(rows, _HEADER_SEARCH))
             if (start := _header_position(top, key)) is not None:
                 width = len(top[start])
-                padded = _padded(chain(top[start:], rows), width)
+                padded = _padded(_limited(path, chain(top[start:], rows), width), width)
                 sheets[sheet.title] = enumerate(padded, start + 1)
         if len(sheets) > 1:
             raise DataError(f"{path.name} has a table on each of {', '.join(sheets)}. Keep one per file.")
@@ -174,14 +200,9 @@ def _assemble(path: Path, records: Iterator[_Record], key: str) -> Table:
     header = [name.strip() for name in next(records)[1]]
     if garbled := [name for name in header if UNDECODED in name]:
         raise DataError(f"{path.name}: the column name {garbled[0]!r} {NOT_UTF8}.")
-    if len(header) > MAX_COLUMNS:
-        raise DataError(f"{path.name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
-    most_rows = min(MAX_ROWS, MAX_CELLS // len(header))
     named_width = max((i + 1 for i, name in enumerate(header) if name), default=1)
     header, numbers, rows = header[:named_width], [], []
-    for count, (number, row) in enumerate(records):
-        if count == most_rows:
-            raise DataError(f"{path.name} has over {most_rows:,} rows, the limit at {len(header):,} columns.")
+    for number, row in records:
         if not any(map(str.strip, row)):
             continue
         if len(row) < named_width or any(map(str.strip, row[named_width:])):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ MISSING = frozenset(
 _AS_NAN = {spelling: "nan" for word in MISSING for spelling in (word, word.upper())}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _RUNS = [int(d * n) for d in "789" for n in range(3, 8)] + [10**n - k for n in range(3, 8) for k in (2, 3, 4)]
 _LONG_CODES = [sign * run for sign in (-1, 1) for run in _RUNS]
 _SHORT_CODES = [-99, -88, -77, -9, -8, -7, -4, -1, 77, 88, 99]
@@ -50,8 +52,18 @@ class Cells:
         if garbled := [i for i, text in enumerate(self.texts) if UNDECODED in text]:
             raise self.fault(garbled[0], NOT_UTF8)
         absent = MISSING | {canonical(code).casefold() for code in self.also_missing}
-        trimmed = (text.strip().replace("\u2212", "-") for text in self.texts)
+        trimmed = _ungrouped([normalize("NFC", text).strip().replace("\u2212", "-") for text in self.texts])
         return {i: text for i, text in enumerate(trimmed) if canonical(text).casefold() not in absent}
+
+
+def _ungrouped(texts: list[str]) -> list[str]:
+    """Numbers without the mark between their thousands, if one of them shows that it marks no decimals."""
+    grouped = {i: match for i, text in enumerate(texts) if (match := _GROUPED.fullmatch(text))}
+    sure = {match[1] for i, match in grouped.items() if not _NUMBER.fullmatch(texts[i])}
+    for i, match in grouped.items():
+        if match[1] in sure:
+            texts[i] = texts[i].replace(match[1], "")
+    return texts
 
 
 def canonical(text: str) -> str:

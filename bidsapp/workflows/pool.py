@@ -1,5 +1,6 @@
 """nipype's MultiProc plugin, on workers that outlive one graph and cannot hang the run."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -57,9 +58,16 @@ class PoolPlugin(MultiProcPlugin):
         )
 
 
+def silence_nipype() -> None:
+    """Its log speaks of nodes and crash files; the scheduler reports steps and their faults."""
+    logger = logging.getLogger("nipype")
+    logger.handlers, logger.propagate = [logging.NullHandler()], False
+
+
 def _follow_parent() -> None:
     """Leave Ctrl-C to the main process, and end when it does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    silence_nipype()
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

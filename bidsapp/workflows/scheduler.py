@@ -135,9 +135,9 @@ class Scheduler:
         from nipype import Node, Workflow
 
         from bidsapp.workflows.nodes import Call
+        from bidsapp.workflows.pool import silence_nipype
 
-        logging.getLogger("nipype").handlers = [logging.NullHandler()]
-        logging.getLogger("nipype").propagate = False
+        silence_nipype()
         workflow = Workflow(f"steps_{self._count}", base_dir=self._scratch)
         workflow.config["execution"] = {
             "poll_sleep_duration": 0.02 if self._plugin in _LOCAL_PLUGINS else 2,

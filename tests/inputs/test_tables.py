@@ -141,6 +141,21 @@ def test_a_row_of_another_width_is_refused(tmp_path, row):
         read_as("phenotypes", tmp_path, [*clean_rows(), row])
 
 
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "\u00a0,", "'."])
+@pytest.mark.parametrize("role", ["phenotypes", "features"])
+def test_grouped_thousands_are_read_where_the_column_shows_them(tmp_path, role, marks):
+    cells = [
+        text.translate(str.maketrans(",.", marks)) for text in ("1,512,345.5", "987,654", "12.5", "1,000")
+    ]
+    rows = [["id", "mmse"], *zip(PEOPLE, cells, strict=True)]
+    np.testing.assert_array_equal(read_as(role, tmp_path, rows), [1512345.5, 987654, 12.5, 1000])
+
+
+def test_an_open_quotation_mark_does_not_swallow_rows(tmp_path):
+    with pytest.raises(DataError, match=r"row 2: .* quotation mark left open"):
+        read_as("phenotypes", tmp_path, clean_rows(), lambda rows: as_text(rows).replace("61.5", '"61.5', 1))
+
+
 def test_a_point_among_decimal_commas_may_group_thousands(tmp_path):
     rows = [["id", "mmse", "age"], *([label, f"1.{label[-3:]}", "61,5"] for label in PEOPLE)]
     with pytest.raises(DataError, match=r"'1\.772' is ambiguous"):
