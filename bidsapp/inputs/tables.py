@@ -128,7 +128,7 @@ def _limited(path: Path, rows: Iterable[_Row], n_columns: int) -> Iterator[_Row]
     for count, row in enumerate(rows):
         if count > most:
             raise DataError(
-                f"{path.name} has over {most:,} rows; the limits are {MAX_ROWS:,} rows and {MAX_CELLS:,} cells."
+                f"{path.name} has over {most:,} rows. Limits: {MAX_ROWS:,} rows, {MAX_CELLS:,} cells."
             )
         yield row
 

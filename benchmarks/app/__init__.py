@@ -1,0 +1,1 @@
+"""The application around the science: start-up, tables, reports, and how each feature grows."""
