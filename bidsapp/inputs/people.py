@@ -183,7 +183,7 @@ def _scan_confounds(ids: pd.DataFrame, quality: pd.DataFrame, variables: Variabl
     measured = ids.merge(quality, on=ID_COLUMNS, how="left").dropna(axis=1, how="all")
     own = {role: measured[name] for role, name in _SCAN_CONFOUNDS.items() if name in measured}
     others = {role: (name,) for role, name in _SCAN_CONFOUNDS.items() if role not in own}
-    return variables.known(dict(others)).assign(**own)
+    return variables.known(others).assign(**own)
 
 
 def _require_enough(people: People, fitting: bool) -> None:

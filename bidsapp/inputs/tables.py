@@ -157,7 +157,7 @@ def _read_workbook(path: Path, key: str) -> Table:
             raise DataError(f"{path.name} has a table on each of {', '.join(sheets)}. Keep one per file.")
         if not sheets:
             raise _no_header(path, key, "")
-        return _assemble(path, *sheets.values(), key=key)
+        return _assemble(path, sheets.popitem()[1], key)
 
 
 def _padded(rows: Iterable[list[str]], width: int) -> Iterator[list[str]]:

@@ -34,14 +34,15 @@ def validator_errors(dataset: Path, scratch: Path) -> list[dict[str, Any]]:
 
 def validate(view: Path, scratch: Path) -> None:
     """Refuse a dataset that is invalid as a whole; only warn of a table or of one participant's file."""
-    fatal, local = {}, {}
+    fatal: set[str] = set()
+    local: set[str] = set()
     for issue in validator_errors(view, scratch):
         location = issue.get("location", "")
         text = " ".join(filter(None, [issue["code"], issue.get("subCode"), location.lstrip("/")]))
-        (local if location.startswith("/sub-") or location.endswith(_TABLES) else fatal)[text] = None
+        (local if location.startswith("/sub-") or location.endswith(_TABLES) else fatal).add(text)
     if local:
-        log.warning("The BIDS validator complains of: %s.", some(local, 5))
+        log.warning("The BIDS validator complains of: %s.", some(sorted(local), 5))
     if fatal:
         raise InvalidDatasetError(
-            f"The dataset is not valid BIDS: {some(fatal, 10)}. Mend it, or add --skip-bids-validation."
+            f"The dataset is not valid BIDS: {some(sorted(fatal), 10)}. Mend it, or add --skip-bids-validation."
         )

@@ -1,7 +1,7 @@
 """Reading a column for the part it plays: target, covariate, site, family, age or sex."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +47,7 @@ class Variables:
         column = self._noted(name, lambda cells: read_categories(cells, keep_case), choice == "auto")
         return None if column is not None and choice == "auto" and column.isna().all() else column
 
-    def known(self, usual_names: dict[str, Sequence[str]], needed_for: str | None = None) -> pd.DataFrame:
+    def known(self, usual_names: Mapping[str, Sequence[str]], needed_for: str | None = None) -> pd.DataFrame:
         """Columns that are used unasked. A fault in one stops the run only if it is needed."""
         found = {}
         for role, names in usual_names.items():

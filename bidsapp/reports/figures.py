@@ -13,6 +13,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from PIL import Image
 
 from bidsapp.files import atomic
@@ -40,7 +41,7 @@ _STYLE = {
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
@@ -106,7 +107,7 @@ class Gallery:
     def _raster(self, name: str, figure: Figure) -> Shown:
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
-        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")  # type: ignore[arg-type]
+        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
         with atomic(self.folder / name) as temporary:
             image.save(temporary, dpi=(figure.dpi, figure.dpi), quality=90, compress_level=3)
         inline = io.BytesIO()

@@ -1,5 +1,7 @@
 """Figures of how well the target is predicted, and of how the decomposition was chosen."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -22,11 +24,9 @@ def against_observed(predictions: pd.DataFrame, baselines: pd.DataFrame, target:
     figure, (people, models) = panels(2, height=2.8, most_columns=2)
     if "observed_class" in predictions:
         classes = predictions.dropna(subset="observed").groupby("observed")
-        for (_, own), style in zip(
-            classes, ({"color": BLUE}, {"color": ORANGE, "hatch": "////"}), strict=False
-        ):
+        for (_, own), colour, hatch in zip(classes, (BLUE, ORANGE), ("", "////"), strict=False):
             name = shortened(own["observed_class"].iloc[0], 24)
-            people.hist(own["predicted"], np.linspace(0, 1, 21), histtype="step", label=name, **style)
+            people.hist(own["predicted"], 20, (0, 1), histtype="step", label=name, color=colour, hatch=hatch)
         people.set(xlabel=f"Predicted probability of {name}", ylabel="People")
         people.legend(title=f"Observed {shortened(target, 24)}")
         measure, label = "auc", "Area under the ROC curve (higher is better)"
@@ -53,7 +53,7 @@ def training_curves(training: pd.DataFrame) -> Figure:
     figure, grid = panels(len(paths), height=2.3, most_columns=2)
     for axes, (path, own) in zip(grid, paths, strict=True):
         for _, curve in own.groupby("model"):
-            style = {"linewidth": 0.7, "alpha": 0.7}
+            style: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.7}
             axes.plot(curve["epoch"], curve["training_mae"], "--", color=GREY, label="Training", **style)
             axes.plot(curve["epoch"], curve["validation_mae"], color=BLUE, label="Validation", **style)
         kept = own[own["kept"]]

@@ -40,7 +40,8 @@ class Slices:
         strength = np.abs(values.data)
         strongest = np.column_stack(np.unravel_index(np.argsort(-strength, axis=None), strength.shape))
         points = apply_affine(values.affine, strongest[: np.count_nonzero(strength) or None])
-        peak, heights = points[0], []
+        peak = points[0]
+        heights: list[float] = []
         while len(points) and len(heights) < 3:
             heights.append(points[0, 2])
             points = points[np.abs(points[:, 2] - heights[-1]) >= 12]
@@ -84,7 +85,7 @@ class Slices:
         axes = figure.add_axes((0, (_BOTTOM + 0.12) / total, 1, height / total))
         axes.set_axis_off()
         brightest = 1.4 * np.percentile(picture, 90) or picture.max() or 1
-        image = axes.imshow(picture, **{"cmap": "gray", "vmin": 0, "vmax": brightest} | _IMAGE | style)
+        image = axes.imshow(picture, **_IMAGE | {"cmap": "gray", "vmin": 0, "vmax": brightest} | style)
         figure.text(0.005, 1 - 0.04 / total, title, color="white", va="top", weight="bold")
         self._label(axes)
         if scale_label:
@@ -121,12 +122,14 @@ class Slices:
         return figure
 
     def _label(self, axes: Axes) -> None:
-        start, style = 0, {"color": "white", "fontsize": 6.5, "va": "bottom"}
+        start = 0
         for (axis, position), plane in zip(self.cuts, self._planes, strict=True):
             height, width = plane.shape[:2]
             texts = (_SIDES[axis][0], f"{'xyz'[axis]} = {position:.0f}", _SIDES[axis][1])
             for share, text in zip((0.1, 0.5, 0.9), texts, strict=True):
-                axes.text(start + share * width, height, text, ha="center", **style)  # type: ignore[arg-type]
+                axes.text(
+                    start + share * width, height, text, ha="center", va="bottom", color="white", size=6.5
+                )
             start += width
 
 
