@@ -44,5 +44,6 @@ def validate(view: Path, scratch: Path) -> None:
         log.warning("The BIDS validator complains of: %s.", some(sorted(local), 5))
     if fatal:
         raise InvalidDatasetError(
-            f"The dataset is not valid BIDS: {some(sorted(fatal), 10)}. Mend it, or add --skip-bids-validation."
+            f"The dataset is not valid BIDS: {some(sorted(fatal), 10)}. "
+            "Mend it, or add --skip-bids-validation."
         )

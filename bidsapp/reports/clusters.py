@@ -60,7 +60,7 @@ def gaps(pairs: pd.DataFrame, projections: pd.DataFrame) -> Figure:
         own = projections[
             (projections["cluster"] == pair.cluster) & (projections["cluster_2"] == pair.cluster_2)
         ]
-        axes.hist(own["position"], 39, (-0.8, 1.8), color=GREY)
+        axes.hist(own["position"], 39, range=(-0.8, 1.8), color=GREY)
         for centre, colour in ((0, BLUE), (pair.boundary, ORANGE), (1, BLUE)):
             axes.axvspan(centre - WINDOW / 2, centre + WINDOW / 2, color=colour, alpha=0.18, linewidth=0)
         axes.set_xticks([0, 1], [f"Cluster {pair.cluster}", f"Cluster {pair.cluster_2}"])

@@ -26,7 +26,9 @@ def against_observed(predictions: pd.DataFrame, baselines: pd.DataFrame, target:
         classes = predictions.dropna(subset="observed").groupby("observed")
         for (_, own), colour, hatch in zip(classes, (BLUE, ORANGE), ("", "////"), strict=False):
             name = shortened(own["observed_class"].iloc[0], 24)
-            people.hist(own["predicted"], 20, (0, 1), histtype="step", label=name, color=colour, hatch=hatch)
+            people.hist(
+                own["predicted"], 20, range=(0, 1), histtype="step", label=name, color=colour, hatch=hatch
+            )
         people.set(xlabel=f"Predicted probability of {name}", ylabel="People")
         people.legend(title=f"Observed {shortened(target, 24)}")
         measure, label = "auc", "Area under the ROC curve (higher is better)"

@@ -85,7 +85,8 @@ class Slices:
         axes = figure.add_axes((0, (_BOTTOM + 0.12) / total, 1, height / total))
         axes.set_axis_off()
         brightest = 1.4 * np.percentile(picture, 90) or picture.max() or 1
-        image = axes.imshow(picture, **_IMAGE | {"cmap": "gray", "vmin": 0, "vmax": brightest} | style)
+        style = {"cmap": "gray", "vmin": 0, "vmax": brightest, **style}
+        image = axes.imshow(picture, **_IMAGE, **style)
         figure.text(0.005, 1 - 0.04 / total, title, color="white", va="top", weight="bold")
         self._label(axes)
         if scale_label:

@@ -49,7 +49,7 @@ def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: S
             _print_plan(plan)
         return
 
-    steps = [step for plan, _ in plans for step in plan.steps]
+    steps = [*study.needs, *(step for plan, _ in plans for step in plan.steps)]
     if settings.run.array_task:
         steps = list(settings.run.share([step for step in steps if step.shared]))
     for plan, own_settings in plans:
