@@ -1,4 +1,4 @@
-"""Connectomes from BOLD, group ICA, and other tools' results: ``python -m benchmarks.func``."""
+"""Connectomes from BOLD, and group ICA: ``python -m benchmarks.func``."""
 
 import shutil
 import time
@@ -22,7 +22,7 @@ from bidsapp.outputs.tables import read_back
 from bidsapp.settings import Settings
 from bidsapp.simulate import bold, derivatives
 from bidsapp.simulate.heads import simulate_head
-from bidsapp.spatial.grids import SPM_GRID, Grid, resample
+from bidsapp.spatial.grids import Grid, resample
 from bidsapp.spatial.images import Volume, load_volume
 from bidsapp.spatial.linear import centre_of_mass
 from bidsapp.spatial.template import TISSUES, packaged_atlas, template
@@ -36,7 +36,7 @@ FORREST_BOLD = "forrest/sub-02/func/sub-02_task-oneback_run-1_bold.nii.gz"
 
 def forrest(data: Path, folder: Path) -> dict[str, Any]:
     """A real T1w and BOLD run on two cores: time, memory, and whether networks span the hemispheres."""
-    output = _fresh(folder / "forrest")
+    output = fresh(folder / "forrest")
     usage = harness.neurolatent(
         data / "forrest", output, "participant", "--task-id", "oneback", "--nprocs", 2
     )
@@ -90,7 +90,7 @@ def coregistration(data: Path, folder: Path) -> dict[str, Any]:
 
 def known_connectome(_: Path, folder: Path) -> dict[str, Any]:
     """Simulated heads and runs with motion and drift, through the whole participant level."""
-    dataset, output, truth = _fresh(folder / "simulated"), _fresh(folder / "simulated-out"), {}
+    dataset, output, truth = fresh(folder / "simulated"), fresh(folder / "simulated-out"), {}
     for seed, amount in enumerate((1.0, 1.0, 2.0, 3.0)):
         head, visit = simulate_head(seed, 2.0), Visit.from_labels(str(seed))
         run = bold.simulate_bold(head, seed, 240, 3.0, motion=amount)
@@ -112,12 +112,13 @@ def masker(_: Path, folder: Path) -> dict[str, Any]:
     from nilearn.interfaces.fmriprep import load_confounds_strategy
     from nilearn.maskers import NiftiLabelsMasker
 
-    source, visit = _fresh(folder / "fmriprep"), Visit("sub-01")
+    source, visit = fresh(folder / "fmriprep"), Visit("sub-01")
     path = derivatives.write_fmriprep_run(source, visit, 0, Grid.of(template("mask")), 200)[0]
     settings = Settings.model_validate({"inputs": {"derivatives": [str(source)]}})
-    labels, seconds = nib.Nifti1Image(*packaged_atlas("Schaefer100").labels), {}
+    labels = nib.Nifti1Image(*packaged_atlas("Schaefer100").labels)
+    seconds: dict[str, float] = {}
     with _timed(seconds, "ours"):
-        steps = plan_derivatives(_fresh(folder / "fmriprep-out"), settings, bool)[visit]["connectome"]
+        steps = plan_derivatives(fresh(folder / "fmriprep-out"), settings, bool)[visit]["connectome"]
         run_here(steps)
     with _timed(seconds, "nilearn"):
         confounds, kept = load_confounds_strategy(str(path), "scrubbing")
@@ -137,7 +138,8 @@ def group_ica(_: Path, folder: Path) -> dict[str, Any]:
     """50 planted networks in 20 people, beside nilearn's CanICA; and memory for 5 and for 20 people."""
     from nilearn.decomposition import CanICA
 
-    grid, output, seconds = derivatives.template_grid(4), _fresh(folder / "ica"), {}
+    grid, output = derivatives.template_grid(4), fresh(folder / "ica")
+    seconds: dict[str, float] = {}
     networks = bold.planted_networks(0, 50, grid, radius=8)
     truth = bold.write_network_cohort(output, 20, networks, grid, 150)
     series = {visit: next(output.glob(f"{visit}/func/*_bold.nii.gz")) for visit in truth}
@@ -147,10 +149,12 @@ def group_ica(_: Path, folder: Path) -> dict[str, Any]:
             output, dict(list(series.items())[:people]), Settings.model_validate({})
         )
         tracemalloc.start()
-        with _timed(seconds, "ours"):
-            run_here(steps[:1])
+        run_here(steps[:1])
         peaks[people] = tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
+    steps[0].record.unlink()
+    with _timed(seconds, "ours"):
+        run_here(steps[:1])
     run_here(steps)
     order, r = _recovery(nib.load(steps[0].arguments["path"]), networks, grid)
     edges = [
@@ -172,30 +176,16 @@ def group_ica(_: Path, folder: Path) -> dict[str, Any]:
     }
 
 
-def ready_made_maps(_: Path, folder: Path) -> dict[str, Any]:
-    """900 CAT12 maps at 1.5 mm, each with its report, through the participant level on one core."""
-    source, output, count = _fresh(folder / "cat12"), _fresh(folder / "cat12-out"), 900
-    grey = resample(template("GM"), SPM_GRID)
-    grain = np.random.default_rng(0).uniform(0.5, 1, SPM_GRID.shape).astype(np.float32)
-    derivatives.write_spm_map(source / "one.nii", Volume(grey.data * grain, grey.affine))
-    for person in range(count):
-        derivatives.write_cat12_report(source / f"report/cat_sub-{person}_T1w.xml", 1500)
-        (source / f"mwp1sub-{person}_T1w.nii").hardlink_to(source / "one.nii")
-    derivatives.describe(_fresh(folder / "empty"), "none", "1")
-    usage = harness.neurolatent(folder / "empty", output, "participant", "-d", source, "--nprocs", 1)
-    made = {
-        kind: len(list(output.glob(kind)))
-        for kind in ("*/anat/*smoothed*.nii.gz", "*/anat/*morph.tsv", "*.html")
-    }
-    shutil.rmtree(output)
-    return {"seconds_each": usage.seconds / count, "peak_gb": usage.peak_gb, "files": made}
-
-
 def _recovery(image: Any, networks: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     maps = np.moveaxis(image.get_fdata(), -1, 0)
     inside, own = maps.any(axis=0), Grid(maps.shape[1:], image.affine)
     planted = np.stack([resample(Volume(network, grid.affine), own).data[inside] for network in networks])
     return bold.match_networks(maps[:, inside], planted)
+
+
+def fresh(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
 
 
 @contextmanager
@@ -205,12 +195,5 @@ def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     seconds[name] = time.process_time() - start
 
 
-def _fresh(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
-    return folder
-
-
 if __name__ == "__main__":
-    harness.run_targets(
-        "func", forrest, known_motion, coregistration, known_connectome, masker, group_ica, ready_made_maps
-    )
+    harness.run_targets("func", forrest, known_motion, coregistration, known_connectome, masker, group_ica)

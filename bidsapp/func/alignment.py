@@ -14,7 +14,7 @@ from bidsapp.errors import DataError
 from bidsapp.func import confounds
 from bidsapp.func.coregistration import in_view
 from bidsapp.func.motion import head_mask, rigid_parameters, track, typical_volume
-from bidsapp.func.series import Series, layout, read_volumes
+from bidsapp.func.series import Series, read_upright
 from bidsapp.spatial.grids import Grid, bounding_box, resample
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.linear import centre_of_mass
@@ -43,12 +43,13 @@ def template_grid(bold: Grid) -> Grid:
 
 def choose_reference(path: Path) -> tuple[Volume, int]:
     """A typical volume from the start of a run, and the number of volumes before the steady state."""
-    first = np.stack(list(islice(read_volumes(path), _REFERENCE_VOLUMES)))
+    grid, volumes = read_upright(path)
+    first = np.stack(list(islice(volumes, _REFERENCE_VOLUMES)))
     unsteady = confounds.count_non_steady(first.mean(axis=(1, 2, 3), dtype=float))
     typical = typical_volume(first[unsteady:]).copy()
     if not head_mask(typical).any() or not np.ptp(first, axis=0).any():
         raise DataError(f"{path.name} is empty, or all its first volumes are the same.")
-    return Volume(typical, layout(path)[0].affine), unsteady
+    return Volume(typical, grid.affine), unsteady
 
 
 def align_run(
@@ -58,13 +59,16 @@ def align_run(
 
     The matrices (t, 4, 4) take a point of the T1w to the same tissue in each volume.
     """
-    moves = np.stack(list(track(reference, read_volumes(path))))
-    matrices = moves @ to_bold
-    warp = anatomy.to_template.on(template_grid(Grid.of(reference)).respaced(3.0))
+    grid, volumes = read_upright(path)
+    # Motion is measured along the image's own axes, so that a tilted header changes no regressor.
+    level = Volume(reference.data, np.diag([*grid.spacing, 1]))
+    moves, to_scanner = np.stack(list(track(level, volumes))), grid.affine @ np.linalg.inv(level.affine)
+    matrices = to_scanner @ moves @ np.linalg.solve(to_scanner, to_bold)
+    warp = anatomy.to_template.on(template_grid(grid).respaced(3.0))
     series = resample_run(path, matrices, warp)
     voxels = np.fromiter(series.frames, (np.float32, int(series.mask.data.sum())), len(matrices))
-    centre = centre_of_mass(Volume(head_mask(reference.data), reference.affine))
-    masks = _noise_masks(anatomy.tissues, warp, series.mask.data, Grid.of(reference).spacing.mean())
+    centre = centre_of_mass(Volume(head_mask(level.data), level.affine))
+    masks = _noise_masks(anatomy.tissues, warp, series.mask.data, grid.spacing.mean())
     return matrices, confounds.measure(rigid_parameters(moves, centre), voxels, masks, unsteady, step)
 
 
@@ -76,7 +80,7 @@ def in_template(reference: Volume, to_bold: np.ndarray, to_template: Warp) -> Vo
 
 def resample_run(path: Path, matrices: np.ndarray, warp: Warp) -> Series:
     """A raw run on the grid of `warp`. Motion, alignment and warp are joined, so it is interpolated once."""
-    grid, volumes = layout(path)[0], read_volumes(path)
+    grid, volumes = read_upright(path)
     first, everywhere = next(volumes), warp.points()
     inside = regrid(template("mask"), warp.grid).data > 0.5
     inside &= in_view(grid, transformed(np.median(matrices, axis=0), everywhere))

@@ -1,9 +1,11 @@
 """Group ICA of clean BOLD series, one person at a time, and dual regression."""
 
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from nibabel.processing import fwhm2sigma
 from scipy import linalg, stats
 
 from bidsapp.errors import DataError
@@ -20,6 +22,7 @@ MIN_SIGNAL_SHARE = 0.25
 _PER_PERSON, _IN_RUNNING_BASIS, _FEWEST_IN_BASIS = 2, 4, 100
 """How many principal components are kept, as multiples of the number of independent ones."""
 _STARTS = 5
+_BATCH = 16
 
 
 def brain_voxels(series: Grid) -> Volume:
@@ -31,17 +34,19 @@ def brain_voxels(series: Grid) -> Volume:
 
 def read_voxels(path: Path, mask: Volume, fwhm: float) -> np.ndarray:
     """Shape (t, n): a clean series, smoothed, at the mask's voxels; zero at those that it does not cover."""
-    from nibabel.processing import fwhm2sigma
+    from bidsapp.spatial.sampling import blur, grid_points, sample_unit, tensor, to_unit_cube, transformed
 
-    from bidsapp.spatial.sampling import blur, grid_points, sample, tensor
-
-    grid, count = layout(path)
-    points, sigma = grid_points(Grid.of(mask))[mask.data], fwhm2sigma(fwhm) / grid.spacing
-    rows, has_signal = np.empty((count, len(points)), np.float32), np.zeros(grid.shape, bool, order="F")
-    for row, volume in zip(rows, read_volumes(path), strict=True):
-        has_signal |= volume != 0
-        row[:] = sample(Volume(blur(tensor(volume), sigma).numpy(), grid.affine), points).numpy()
-    return (rows - rows.mean(axis=0)) * (sample(Volume(has_signal, grid.affine), points).numpy() > 0.5)
+    grid, volumes = layout(path)[0], read_volumes(path)
+    # Volumes are stored with z slowest, and are worked on in that order.
+    where = transformed(to_unit_cube(grid), tensor(grid_points(Grid.of(mask)).numpy()[mask.data])).flip(-1)
+    sigma, rows, has_signal = fwhm2sigma(fwhm) / grid.spacing[::-1], [], np.zeros(grid.shape[::-1], bool)
+    while batch := [volume.T for volume in islice(volumes, _BATCH)]:
+        stacked = np.stack(batch)
+        has_signal |= stacked.any(axis=0)
+        rows.append(sample_unit(blur(tensor(stacked), sigma), where).numpy())
+    voxels = np.concatenate(rows)
+    voxels -= voxels.mean(axis=0)
+    return voxels * (sample_unit(tensor(has_signal)[None], where).numpy() > 0.5)
 
 
 def equalise_noise(voxels: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 import nibabel as nib
 import numpy as np
 from isal import igzip, igzip_lib
+from nibabel import orientations
 
 from bidsapp.errors import DataError
 from bidsapp.files import atomic
@@ -53,6 +54,15 @@ def read_volumes(path: Path) -> Iterator[np.ndarray]:
             )
             yield previous
         stream.read(1)  # At its end, gzip checks the whole file's sum.
+
+
+def read_upright(path: Path) -> tuple[Grid, Iterator[np.ndarray]]:
+    """A series with its axes in the order nearest to RAS, so that no result depends on how it is stored."""
+    stored = layout(path)[0]
+    turn = orientations.io_orientation(stored.affine)
+    shape = tuple(stored.shape[axis] for axis in np.argsort(turn[:, 0]))
+    grid = Grid(shape, stored.affine @ orientations.inv_ornt_aff(turn, stored.shape))
+    return grid, (orientations.apply_orientation(volume, turn) for volume in read_volumes(path))
 
 
 def open_series(path: Path, mask: Volume | None, grid: Grid | None = None) -> Series:
@@ -110,5 +120,5 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
             yield stream
-    except igzip_lib.IsalError as error:
+    except igzip_lib.IsalError as error:  # type: ignore[misc]
         raise OSError(error) from error

@@ -84,6 +84,8 @@ def _fetch(given: str, space: str, atlas: str, desc: str | None) -> AtlasChoice:
         offered = {_spelling(path): path for path in client.ls(space, suffix="dseg", extension="nii.gz")}
         images = sorted(client.ls(space, desc=desc, extension="nii.gz", **query))
         if not images:
+            if kinds := sorted(name for name in offered if name.startswith(f"{atlas}:")):
+                raise UsageError(f"--atlas {given} must be one of {some(kinds, 20)}.")
             known = [*PACKAGED_ATLASES, *filter(None, offered)]
             raise UsageError(
                 f"There is no atlas {given} in the package or in TemplateFlow. {nearest(given, known)}"
@@ -133,7 +135,11 @@ def _read_names(path: Path) -> dict[int, str]:
     """A name that several regions share is followed by each one's label."""
     try:
         table = pd.read_csv(
-            path, sep=None, engine="python", dtype=str, keep_default_na=False, encoding="utf-8-sig"
+            path,
+            sep="," if path.suffix == ".csv" else "\t",
+            dtype=str,
+            keep_default_na=False,
+            encoding="utf-8-sig",
         )
         table = table.rename(columns=lambda column: column.strip().lower())
         names = table["name" if "name" in table else "label"].str.strip()

@@ -94,7 +94,7 @@ def write_fmriprep_run(
 ) -> tuple[Path, np.ndarray]:
     """A preprocessed run at 2 s, its mask and its confounds. Returns its path and its planted connectome."""
     generator, atlas = np.random.default_rng(seed), atlas or packaged_atlas("Schaefer100")
-    table = _confounds(generator, count, motion)
+    table = simulate_confounds(generator, count, motion)
     signals = network_signals(generator, count, len(atlas.regions))
     by_label = np.zeros((count, max(atlas.regions) + 1), np.float32)
     by_label[:, list(atlas.regions)] = 10 * signals
@@ -171,13 +171,14 @@ def write_giga_run(
     write_json(Path(f"{stem}_{desc}_timeseries.json"), stated | {"SamplingFrequency": 0.5})
 
 
-def _confounds(generator: np.random.Generator, count: int, motion: float) -> pd.DataFrame:
+def simulate_confounds(generator: np.random.Generator, count: int, motion: float) -> pd.DataFrame:
+    """A table in the format of fMRIPrep, at 2 s, whose first volume is not steady."""
     voxels = (
         800
-        + 5 * generator.normal(size=(count, 60))
-        + 5 * generator.normal(size=(count, 2)).repeat(30, axis=1)
+        + 5 * generator.normal(size=(count, 90))
+        + 5 * generator.normal(size=(count, 3)).repeat(30, axis=1)
     )
-    tissues = dict(zip(confounds.TISSUE_SIGNALS, np.eye(2, dtype=bool).repeat(30, axis=1), strict=True))
+    tissues = dict(zip(confounds.TISSUE_SIGNALS, np.eye(2, 3, dtype=bool).repeat(30, axis=1), strict=True))
     table = confounds.complete(
         confounds.measure(wander(generator, count, motion), voxels, tissues, 1, 2.0), 2.0
     )

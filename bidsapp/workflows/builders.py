@@ -15,8 +15,9 @@ from nipype import IdentityInterface, Node, Workflow
 from bidsapp.errors import UsageError, some
 from bidsapp.files import read_json, sidecar
 from bidsapp.inputs.dataset import Scan
+from bidsapp.inputs.derivatives.fmriprep import Anatomy
 from bidsapp.inputs.derivatives.listing import entities, plain_label
-from bidsapp.outputs.dataset import describe_dataset
+from bidsapp.outputs.dataset import check_folders, describe_dataset
 from bidsapp.outputs.names.participant import visit_file
 from bidsapp.settings import Settings
 from bidsapp.spatial.template import SPACE, TISSUES
@@ -104,6 +105,8 @@ def _for_visit(
     labels = str(subject).removeprefix("sub-"), str(session or "").removeprefix("ses-")
     if not labels[0] or any(label != plain_label(label) for label in labels):
         raise UsageError(f"subject and session must be letters and digits, got {subject!r} and {session!r}.")
+    output_dir.mkdir(parents=True, exist_ok=True)
+    check_folders(output_dir.parent, output_dir)
     describe_dataset(output_dir)
     return function(output_dir, Visit.from_labels(*labels), settings, **inputs)
 
@@ -131,8 +134,10 @@ def _from_raw(
     scans = [
         Scan(p, {}, (read_json(sidecar(p)) if sidecar(p).exists() else {}) | stated) for p in _runs(bold)
     ]
-    by_name: dict[str, Path] = dict(zip(TISSUES, _paths(tissues), strict=True))
-    return _finish(plan_raw(output_dir, visit, scans, by_name, Path(to_template), settings)[1:])
+    if len(shares := _paths(tissues)) != len(TISSUES):
+        raise UsageError(f"tissues must be the maps of {', '.join(TISSUES)}, got {some(shares)}.")
+    t1w = Anatomy(tuple(shares), Path(to_template), SPACE)
+    return _finish(plan_raw(output_dir, visit, scans, t1w, settings)[1:])
 
 
 def _from_preprocessed(

@@ -48,7 +48,7 @@ def plan_derivatives(
             try:
                 steps = offer(output_dir, visit)
             except (DataError, MissingInputError) as fault:
-                steps = {open_kinds[0]: [_refusal(output_dir, visit, open_kinds[0], fault)]}
+                steps = {kind: [_refusal(output_dir, visit, kind, fault)] for kind in open_kinds}
             planned[visit] |= {kind: steps[kind] for kind in open_kinds if kind in steps}
     return {visit: planned[visit] for visit in sorted(planned, key=natural_order) if planned[visit]}
 

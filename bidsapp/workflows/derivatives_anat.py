@@ -28,6 +28,8 @@ ATLAS = "DesikanKilliany"
 GREY_MATTER_ML = (100, 2000)
 MIN_CAT12_QUALITY = 60
 _MOST_ABSENT_REGIONS = 4
+_TEMPLATES = {"CAT12": "https://neuro-jena.github.io/cat/", "SPM": "https://www.fil.ion.ucl.ac.uk/spm/"}
+"""BIDS asks where the template of a space that it does not list comes from."""
 
 _Offers = dict[Visit, partial[dict[str, list[Step]]]]
 
@@ -184,7 +186,8 @@ def _describe_map(
     stated = {"head_size": head_size, "gm_volume": _millilitres(volume), "cat12_quality": quality}
     measures = {name: value for name, value in stated.items() if value is not None}
     pipeline = f"{found.tool} {found.prefix}, space {found.space}"
-    return product_metadata(pipeline, measures, MEASURES, _why_implausible(measures)) | {"Space": found.space}
+    metadata = product_metadata(pipeline, measures, MEASURES, _why_implausible(measures))
+    return metadata | {"Space": found.space, "SpatialReference": _TEMPLATES[found.tool]}
 
 
 def _why_implausible(measures: dict[str, float]) -> str | None:

@@ -1,5 +1,6 @@
 """Connectomes from other tools' results: from fMRIPrep's series, or ready-made."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsapp.errors import DataError
+from bidsapp.errors import DataError, some
 from bidsapp.files import sidecar
 from bidsapp.func.connectome import average
 from bidsapp.func.quality import Limits, judge
 from bidsapp.inputs.derivatives import fmriprep, giga, xcpd
-from bidsapp.inputs.derivatives.listing import functional_files
+from bidsapp.inputs.derivatives.listing import functional_files, matching
 from bidsapp.inputs.derivatives.matrices import Matrix, atlas_name, choose_variant, read_matrix, variant
 from bidsapp.inputs.derivatives.sources import Source
 from bidsapp.outputs.names.participant import visit_file
@@ -24,13 +25,23 @@ from bidsapp.workflows.func_connectome import atlas_of, plan_from_runs, task_ask
 from bidsapp.workflows.func_runs import PreprocessedRun, run_name, task_label
 from bidsapp.workflows.steps import Step
 
+log = logging.getLogger(__name__)
+
 _Offers = dict[Visit, partial[dict[str, list[Step]]]]
 _FORMATS = {"XCP-D": xcpd, "giga_connectome": giga}
 
 
 def from_fmriprep(source: Source, settings: Settings) -> _Offers:
+    """A visit that fMRIPrep resampled no series for is left to its raw runs."""
     found = functional_files(source.root, settings.inputs)
-    return {visit: partial(_plan_series, source, files, settings) for visit, files in found.items()}
+    resampled = {visit: files for visit, files in found.items() if matching(files, r".*_bold\..*")}
+    if minimal := [visit for visit in found if visit not in resampled]:
+        log.warning(
+            "%s has no preprocessed BOLD of %s: fMRIPrep writes it with --level full.",
+            source.root,
+            some(minimal),
+        )
+    return {visit: partial(_plan_series, source, files, settings) for visit, files in resampled.items()}
 
 
 def from_matrices(source: Source, settings: Settings) -> _Offers:

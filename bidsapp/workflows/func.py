@@ -1,6 +1,6 @@
 """Raw BOLD: the step that aligns a visit's runs, and those that follow it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ from bidsapp.errors import DataError, UsageError
 from bidsapp.files import read_json, sidecar
 from bidsapp.func.series import layout
 from bidsapp.inputs.dataset import Scan
+from bidsapp.inputs.derivatives.fmriprep import Anatomy
 from bidsapp.outputs.images import write_volume
 from bidsapp.outputs.names.func import VOLUME_COLUMNS
 from bidsapp.outputs.names.participant import visit_file
 from bidsapp.outputs.tables import write_table
 from bidsapp.settings import Settings
-from bidsapp.spatial.images import load_volume
+from bidsapp.spatial.images import Volume, load_volume
 from bidsapp.spatial.template import SPACE, TISSUES
 from bidsapp.visits import Visit
 from bidsapp.workflows.func_connectome import atlas_of, plan_from_runs
@@ -34,51 +35,56 @@ def plan_connectome(
     anatomy: Step,
     settings: Settings,
 ) -> list[Step]:
-    """From a visit's raw runs to its connectome. `anatomy` writes the T1w outputs of `anatomy_visit`."""
-    tissues: dict[str, Path] = {
-        name: visit_file(output_dir, anatomy_visit, "tissue", tissue=name) for name in TISSUES
-    }
-    to_template = visit_file(output_dir, anatomy_visit, "to_template")
-    return plan_raw(output_dir, visit, runs, tissues, to_template, settings, anatomy)
+    """From a visit's raw runs to its connectome. `anatomy` is the T1w step of `anatomy_visit`."""
+    tissues = [visit_file(output_dir, anatomy_visit, "tissue", tissue=name) for name in TISSUES]
+    own = Anatomy(tuple(tissues), visit_file(output_dir, anatomy_visit, "to_template"), SPACE)
+    return plan_raw(output_dir, visit, runs, supplied_anatomy(anatomy) or own, settings, anatomy)
+
+
+def supplied_anatomy(step: Step) -> Anatomy | None:
+    """The tissue maps and the transform of fMRIPrep or sMRIPrep, if this step reads such."""
+    return step.arguments.get("anatomy")
 
 
 def plan_raw(
     output_dir: Path,
     visit: Visit,
     scans: Sequence[Scan],
-    tissues: Mapping[str, Path],
-    to_template: Path,
+    t1w: Anatomy,
     settings: Settings,
     anatomy: Step | None = None,
 ) -> list[Step]:
     """The same from the T1w's files, which exist already unless there is an `anatomy` step."""
     _refuse_what_needs_fmriprep(settings)
+    if t1w.space != SPACE:
+        raise DataError(f"Raw BOLD is brought to {SPACE}, but {t1w.transform.name} leads to {t1w.space}.")
     scans = _one_echo_each(scans)
+    tool = f"neurolatent{' on sMRIPrep anatomy' * (t1w.transform.suffix == '.h5')}"
     task = task_label(scan.path for scan in scans)
     table = visit_file(output_dir, visit, "alignment", task=task)
-    runs = [RawRun(scan.path, scan.metadata.get("RepetitionTime"), table, to_template) for scan in scans]
+    runs = [RawRun(scan.path, scan.metadata.get("RepetitionTime"), table, t1w.transform) for scan in scans]
     alignment = Step(
         f"{visit} BOLD alignment",
         align_runs,
         {
             "runs": runs,
-            "tissues": tissues,
+            "tissues": t1w.tissues,
             "picture": visit_file(output_dir, visit, "boldref", task=task),
             "min_match": settings.func.min_match,
             "anatomy_record": anatomy and anatomy.record,
         },
         sidecar(table),
-        sources=(*(run.bold for run in runs), *(() if anatomy else (*tissues.values(), to_template))),
+        sources=(*(run.bold for run in runs), *(() if anatomy else (*t1w.tissues, t1w.transform))),
         needs=(anatomy,) if anatomy else (),
         replaces=f"{visit}_task-*.json",
         mem_gb=2,
     )
-    return [alignment, *plan_from_runs(output_dir, visit, runs, "neurolatent", SPACE, settings, alignment)]
+    return [alignment, *plan_from_runs(output_dir, visit, runs, tool, SPACE, settings, alignment)]
 
 
 def align_runs(
     runs: Sequence[RawRun],
-    tissues: Mapping[str, Path],
+    tissues: Sequence[Path],
     picture: Path,
     anatomy_record: Path | None,
     min_match: float,
@@ -86,11 +92,9 @@ def align_runs(
     """Write each volume's position and confounds, and the first usable run's reference in template space."""
     from bidsapp.func import alignment
     from bidsapp.func.coregistration import coregister
-    from bidsapp.spatial.warps import read_warp
 
-    anatomy = alignment.Anatomy(
-        {n: load_volume(p) for n, p in tissues.items()}, read_warp(runs[0].to_template)
-    )
+    shares: dict[str, Volume] = dict(zip(TISSUES, map(load_volume, tissues), strict=True))
+    anatomy = alignment.Anatomy(shares, runs[0].warp())
     bad_anatomy = anatomy_record and read_json(anatomy_record).get("Exclude")
     findings: dict[str, dict[str, Any]] = {}
     tables, pictures = [], []

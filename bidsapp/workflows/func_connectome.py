@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bidsapp.errors import DataError
 from bidsapp.files import sidecar
 from bidsapp.func import confounds as named
 from bidsapp.func.connectome import correlate, region_means, standardise
@@ -21,6 +20,7 @@ from bidsapp.outputs.names.participant import any_sidecar, visit_file
 from bidsapp.outputs.tables import Columns, write_table
 from bidsapp.settings import Settings
 from bidsapp.spatial.grids import Grid
+from bidsapp.spatial.template import template
 from bidsapp.visits import Visit
 from bidsapp.workflows.func_runs import PreprocessedRun, Run, run_name, task_label
 from bidsapp.workflows.steps import Step
@@ -147,13 +147,15 @@ def write_matrix(path: Path, matrix: pd.DataFrame, pipeline: str, verdict: Verdi
 
 
 def write_clean_bold(recipe: Recipe, path: Path, task: str, space: str) -> dict[str, Any]:
-    """The kept volumes of the runs that are used, end to end, on the first one's grid."""
+    """The kept volumes of the runs that are used, end to end, on the first one's grid; or one blank."""
     denoisers, cleaned, verdict = _assess(recipe)
-    if not cleaned:
-        raise DataError(f"There is no clean series to save. {verdict.exclude}")
-    grid, step = Grid.of(cleaned[0].open().mask), cleaned[0].repetition_time()
-    volumes = (volume for run in cleaned for volume in _clean_volumes(run, denoisers[run], grid))
-    write_series(path, grid, sum(int(denoisers[run].kept.sum()) for run in cleaned), step, volumes)
+    if cleaned:
+        grid, step = Grid.of(cleaned[0].open().mask), cleaned[0].repetition_time()
+        volumes = (volume for run in cleaned for volume in _clean_volumes(run, denoisers[run], grid))
+        write_series(path, grid, sum(int(denoisers[run].kept.sum()) for run in cleaned), step, volumes)
+    else:
+        grid, step = Grid.of(template("mask")), 1.0
+        write_series(path, grid, 1, step, [np.zeros(grid.shape)])
     described = {"TaskName": task, "RepetitionTime": step, "SkullStripped": True, "Space": space}
     return described | product_metadata(recipe.pipeline, verdict.measures, MEASURES, verdict.exclude)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,6 +16,10 @@ from bidsapp.inputs.derivatives.listing import acquisition
 from bidsapp.outputs.tables import read_back
 from bidsapp.spatial.grids import Grid
 from bidsapp.spatial.images import load_volume
+from bidsapp.spatial.template import template
+
+if TYPE_CHECKING:
+    from bidsapp.spatial.warps import Warp
 
 MATRIX_COLUMNS = [f"t1w_to_bold_{row}{column}" for row in range(4) for column in range(4)]
 
@@ -44,10 +48,18 @@ class RawRun:
 
     def open(self, grid: Grid | None = None) -> series.Series:
         from bidsapp.func.alignment import resample_run, template_grid
-        from bidsapp.spatial.warps import read_warp
 
-        warp = read_warp(self.to_template).on(grid or template_grid(series.layout(self.bold)[0]))
+        warp = self.warp().on(grid or template_grid(series.layout(self.bold)[0]))
         return resample_run(self.bold, self._rows()[MATRIX_COLUMNS].to_numpy(float).reshape(-1, 4, 4), warp)
+
+    def warp(self) -> "Warp":
+        """From a displacement field, or from the composite file of fMRIPrep."""
+        from bidsapp.spatial.warps import Warp, read_warp
+
+        if self.to_template.suffix != ".h5":
+            return read_warp(self.to_template)
+        grid = Grid.of(template("mask"))
+        return Warp(fmriprep.read_displacement(self.to_template, grid), grid.affine)
 
     def _rows(self) -> pd.DataFrame:
         table = read_back(self.alignment)

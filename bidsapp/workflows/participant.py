@@ -14,7 +14,7 @@ from bidsapp.settings import Settings
 from bidsapp.visits import Visit, natural_order
 from bidsapp.workflows.anat import plan_anatomy
 from bidsapp.workflows.derivatives import plan_derivatives
-from bidsapp.workflows.func import plan_connectome
+from bidsapp.workflows.func import plan_connectome, supplied_anatomy
 from bidsapp.workflows.reports import draw_participant_pages
 from bidsapp.workflows.scheduler import Scheduler
 from bidsapp.workflows.steps import Step
@@ -98,14 +98,15 @@ def _plan(
         v for v, images in raw.items() if images.has_bold and "connectome" not in supplied.get(v, {})
     ]
     aligning = {visit.participant_id for visit in with_bold}
-    for visit, images in raw.items():
-        given = supplied.get(visit, {})
-        if images.t1w and ("smoothed" not in given or visit.participant_id in aligning):
-            anatomy, morphometry, smoothing = plan_anatomy(output_dir, visit, images.t1w, settings)
-            if all(step.record != anatomy.record for step in steps[visit]):
-                anatomies[visit.participant_id][visit] = anatomy
-                made = {} if "smoothed" in given else {"morphometry": morphometry, "smoothed": smoothing}
-                steps[visit] += [anatomy, *(step for kind, step in made.items() if kind not in given)]
+    for visit in sorted({*raw, *supplied}, key=natural_order):
+        given, t1w = supplied.get(visit, {}), raw[visit].t1w if visit in raw else None
+        if "smoothed" in given and supplied_anatomy(given["smoothed"][0]):
+            anatomies[visit.participant_id][visit] = given["smoothed"][0]
+        elif t1w and ("smoothed" not in given or visit.participant_id in aligning):
+            anatomy, morphometry, smoothing = plan_anatomy(output_dir, visit, t1w, settings)
+            anatomies[visit.participant_id][visit] = anatomy
+            made = {} if "smoothed" in given else {"morphometry": morphometry, "smoothed": smoothing}
+            steps[visit] += [anatomy, *(step for kind, step in made.items() if kind not in given)]
     for visit in with_bold:
         try:
             steps[visit] += _plan_bold(
@@ -124,8 +125,8 @@ def _plan_bold(
         raise DataError(str(images.bold_fault))
     if not anatomies:
         raise DataError(
-            "Raw BOLD runs are aligned to a T1w that is processed here, and this person has none. "
-            "Give fMRIPrep's BOLD results with -d, or add --anat-only."
+            "Raw BOLD runs are aligned to a T1w image, and this person has none. "
+            "Give fMRIPrep's results with -d, or add --anat-only."
         )
     anatomy_visit = visit if visit in anatomies else next(iter(anatomies))
     return plan_connectome(output_dir, visit, images.bold, anatomy_visit, anatomies[anatomy_visit], settings)

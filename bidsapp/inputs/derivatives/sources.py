@@ -48,7 +48,7 @@ def open_source(given: str) -> Source:
 
 
 def _known(name: str) -> str | None:
-    plain = plain_label(name).lower()
+    plain = plain_label(name.partition(" - ")[0]).lower()
     return next((tool for tool in TOOLS if re.fullmatch(rf"{plain_label(tool).lower()}\d*", plain)), None)
 
 

@@ -1,0 +1,144 @@
+import os
+
+import nibabel as nib
+import numpy as np
+import pytest
+from nilearn.image import smooth_img
+
+from bidsapp.errors import DataError
+from bidsapp.outputs.tables import read_back
+from bidsapp.simulate.derivatives import template_grid, write_cat12_report, write_spm_map
+from bidsapp.spatial.grids import SPM_GRID, Grid, resample
+from bidsapp.spatial.images import Volume, load_volume
+from bidsapp.spatial.template import template
+
+GREY = resample(template("GM"), template_grid(5))
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("name", "visit"),
+    [
+        ("mwp1sub-01_T1w.nii", "sub-01"),
+        ("mri/mwp1sub-01_ses-a_run-02_T1w.nii.gz", "sub-01_ses-a"),
+        ("sub-01/ses-a/anat/mri/mwp1rsub-01_ses-a_T1w.nii", "sub-01_ses-a"),
+        ("sub-01/ses-a/anat/mwmwp1rT1.nii", "sub-01_ses-a"),
+        ("mwmwp1rsub-01_ses-b_T1w.nii", "sub-01_ses-b"),
+        ("mwc1IXI002-Guys-0828-T1.nii", "sub-IXI002Guys0828"),
+        ("site1/mri/mwp1rat7.nii", "sub-rat7"),
+        ("P_007/mri/s8mwp1T1.nii", "sub-P007"),
+    ],
+)
+def test_names_give_the_visit(tmp_path, plan, name, visit):
+    touch(tmp_path / "in", name, "._mwp1sub-09_T1w.nii", "mwp2sub-09_T1w.nii", "mwp1avg_sub-09_T1w.nii")
+    assert list(map(str, plan(tmp_path / "in"))) == [visit]
+    label = visit.split("_")[0].removeprefix("sub-")
+    assert list(map(str, plan(tmp_path / "in", inputs={"participant_label": [label]}))) == [visit]
+
+
+def test_a_map_is_smoothed_and_summed_in_its_own_space(tmp_path, read_in):
+    write_spm_map(tmp_path / "in/mri/mwp1sub-01_T1w.nii", GREY)
+    write_cat12_report(tmp_path / "in/report/cat_sub-01_T1w.xml", 1432.5)
+    products = read_in(tmp_path / "in")["sub-01"]
+    path, metadata = products["smoothed"]
+    assert path.name == "sub-01_space-MNI_label-GM_desc-smoothed_probseg.nii.gz"
+    np.testing.assert_allclose(
+        load_volume(path).data, smooth_img(nib.Nifti1Image(*GREY), 12).get_fdata(), atol=0.02
+    )
+    assert (metadata["FWHM"], metadata["Space"], metadata["Exclude"]) == (12, "MNI", None)
+    assert (metadata["Measures"]["head_size"], metadata["Measures"]["cat12_quality"]) == (1432.5, 85)
+    total = read_back(products["morphometry"].path)["volume"].sum() / 1000
+    assert total == pytest.approx(metadata["Measures"]["gm_volume"], rel=0.1)
+
+
+def test_a_fine_map_keeps_its_volume_on_spms_grid(tmp_path, read_in):
+    write_spm_map(tmp_path / "in/smwp1sub-01_T1w.nii", resample(template("GM"), SPM_GRID.respaced(1.3)))
+    path, metadata = read_in(tmp_path / "in")["sub-01"]["smoothed"]
+    written = load_volume(path)
+    assert written.data.shape == SPM_GRID.shape
+    assert written.data.sum() * SPM_GRID.voxel_ml == pytest.approx(
+        metadata["Measures"]["gm_volume"], rel=0.005
+    )
+
+
+@pytest.mark.parametrize(
+    ("prefix", "description", "fwhm"),
+    [
+        ("smwp1", "CAT12 - conv(8,8,8)", 8),
+        ("ssmwp1", "CAT12 - conv(6,6,6) - conv(8,8,8)", 10),
+        ("smwc1", "Smoothed (10x10x10) warped Jac scaled", 10),
+        ("s6mwp1", "", 6),
+        ("mwp1", "renamed - conv(4,4,4)", 4),
+        ("smwp1", "", None),
+    ],
+)
+def test_a_smoothed_map_is_not_smoothed_again(tmp_path, read_in, prefix, description, fwhm):
+    write_spm_map(tmp_path / f"in/{prefix}sub-01_T1w.nii", GREY, description)
+    path, metadata = read_in(tmp_path / "in")["sub-01"]["smoothed"]
+    np.testing.assert_array_equal(load_volume(path).data, GREY.data)
+    assert metadata["FWHM"] == fwhm
+
+
+def test_the_unsmoothed_cross_sectional_first_run_is_preferred(tmp_path, plan):
+    names = [
+        "s12mwp1sub-1_run-1",
+        "mwp1rsub-1_run-1",
+        "wp1sub-1_run-1",
+        "mwp1sub-1_run-10",
+        "mwp1sub-1_run-2",
+    ]
+    touch(tmp_path / "in", *(f"{name}_T1w.nii" for name in names))
+    (kinds,) = plan(tmp_path / "in").values()
+    assert kinds["smoothed"][0].sources[0].name == "mwp1sub-1_run-2_T1w.nii"
+
+
+def test_spms_three_tissues_give_the_head_size(tmp_path, read_in):
+    for tissue in "123":
+        write_spm_map(tmp_path / f"in/mwc{tissue}a.nii", GREY)
+    measures = read_in(tmp_path / "in")["sub-a"]["smoothed"].metadata["Measures"]
+    assert measures["head_size"] == pytest.approx(3 * GREY.data.sum() * Grid.of(GREY).voxel_ml, rel=1e-4)
+
+
+@pytest.mark.parametrize("prefix", ["wp1", "swc1", "c1"])
+def test_unmodulated_maps_are_refused(tmp_path, plan, prefix):
+    touch(tmp_path / "in", f"{prefix}sub-01_T1w.nii")
+    with pytest.raises(DataError, match="not modulated"):
+        plan(tmp_path / "in")
+
+
+def test_bad_maps_stop_nobody_else_and_are_listed(tmp_path, neurolatent, bids_dir):
+    folder, out = tmp_path / "in", tmp_path / "out"
+    for name in ("mwp1sub-ok", "wp1sub-plain", "mwp1sub-poor", "mwp1sub-cut", "a/mwp1twin", "b/mwp1twin"):
+        write_spm_map(folder / f"{name}_T1w.nii", GREY)
+    write_spm_map(folder / "mwp1sub-zero_T1w.nii", Volume(0 * GREY.data, GREY.affine))
+    write_cat12_report(folder / "cat_sub-poor_T1w.xml", 1500, mark=5.2)
+    os.truncate(folder / "mwp1sub-cut_T1w.nii", 5000)
+    assert neurolatent(bids_dir, out, "participant", "-d", f"mine={folder}") == 1
+    assert not (out / "sub-ok.html").exists()
+    neurolatent(bids_dir, out, "group")
+    quality = read_back(out / "group/quality.tsv").set_index("participant_id")
+    assert list(quality.index[quality["included"]]) == ["sub-ok"]
+    reasons = {
+        "plain": "not modulated",
+        "poor": "53%",
+        "cut": "cut short",
+        "twin": "same visit",
+        "zero": "0 mL",
+    }
+    assert all(reason in quality.loc[f"sub-{label}", "reason"] for label, reason in reasons.items())
+
+
+@pytest.mark.parametrize(("other", "named"), [("s8mwp1", "by 8 mm for sub-b"), ("mwc1", "SPM mwc1")])
+def test_a_mixed_cohort_is_refused_naming_both_groups(tmp_path, neurolatent, bids_dir, capsys, other, named):
+    write_spm_map(tmp_path / "in/mwp1a.nii", GREY)
+    write_spm_map(tmp_path / f"in/{other}b.nii", GREY)
+    assert neurolatent(bids_dir, tmp_path / "out", "participant", "-d", tmp_path / "in") == 0
+    assert neurolatent(bids_dir, tmp_path / "out", "group") == 65
+    message = capsys.readouterr().err
+    assert "CAT12 mwp1, space MNI, smoothed by 12 mm for sub-a" in message
+    assert named in message

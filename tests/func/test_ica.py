@@ -1,0 +1,101 @@
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from bidsapp.errors import DataError, MissingInputError
+from bidsapp.files import read_json
+from bidsapp.func import ica
+from bidsapp.func.series import layout, read_volumes
+from bidsapp.outputs.tables import read_back
+from bidsapp.settings import Settings
+from bidsapp.simulate.bold import edge_agreement, match_networks, planted_networks, write_network_cohort
+from bidsapp.simulate.derivatives import describe, template_grid
+from bidsapp.spatial.grids import resample
+from bidsapp.spatial.images import Volume
+from bidsapp.visits import Visit
+from bidsapp.workflows.group_ica import plan_group_ica
+from bidsapp.workflows.steps import run_here
+
+GRID, FUNC = template_grid(8), {"ica_components": 8}
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    out, networks = tmp_path_factory.mktemp("ica"), planted_networks(1, 8, GRID, radius=12)
+    describe(out, "neurolatent", "0")
+    truth = write_network_cohort(out, 32, networks, GRID, 60)
+    series = {visit: next(out.glob(f"{visit}/func/*.nii.gz")) for visit in truth}
+    steps, matrices = plan_group_ica(out, series, Settings(func=FUNC))
+    run_here(steps)
+    return SimpleNamespace(
+        out=out, networks=networks, truth=truth, series=series, steps=steps, matrices=matrices
+    )
+
+
+def test_planted_networks_and_their_connectomes_are_recovered(cohort):
+    path = cohort.steps[0].arguments["path"]
+    maps = np.stack(list(read_volumes(path)))
+    inside = maps.any(axis=0)
+    planted = [resample(Volume(n, GRID.affine), layout(path)[0]).data[inside] for n in cohort.networks]
+    order, r = match_networks(maps[:, inside], np.array(planted))
+    assert r.min() > 0.9
+    for visit, truth in cohort.truth.items():
+        assert edge_agreement(read_back(cohort.matrices[visit]).to_numpy()[np.ix_(order, order)], truth) > 0.9
+
+
+def test_only_first_visits_are_fitted_and_a_refit_leaves_nothing_stale(cohort, tmp_path):
+    paths = list(cohort.series.values())
+    series = {Visit("sub-a", "ses-10"): paths[0], Visit("sub-a", "ses-2"): paths[1], Visit("sub-b"): paths[2]}
+    steps, _ = plan_group_ica(tmp_path, series, Settings(func=FUNC))
+    assert steps[0].sources == (paths[1], paths[2])
+    run_here(steps)
+    names = read_json(steps[0].record)["Components"]
+    del series[Visit("sub-b")]
+    run_here(plan_group_ica(tmp_path, series, Settings(func=FUNC))[0])
+    assert not list(tmp_path.rglob("sub-b*"))
+    assert set(names).isdisjoint(read_json(steps[0].record)["Components"])
+
+
+def test_a_model_is_applied_with_its_own_components(cohort, neurolatent, bids_dir, tmp_path):
+    (tmp_path / "ica.toml").write_text("[func]\nica_components = 8\n[demc]\nn_clusters = 2\n")
+    options = ("--connectome", "ica", "--config-file", tmp_path / "ica.toml")
+    assert neurolatent(bids_dir, cohort.out, "group", *options) == 0
+    other = tmp_path / "other"
+    describe(other, "neurolatent", "0")
+    write_network_cohort(other, 2, cohort.networks, GRID, 60)
+    assert neurolatent(bids_dir, other, "group", "--apply", cohort.out / "group/demc") == 0
+    assert len(read_back(other / "group/apply-demc/clusters.tsv")) == 2
+    again = next(other.glob("group/ica-apply-demc/connectomes/sub-001*relmat.tsv"))
+    assert read_back(again).equals(read_back(cohort.matrices[Visit("sub-001")]))
+
+
+def test_what_is_missing_is_explained(cohort, tmp_path):
+    with pytest.raises(MissingInputError, match="--save-bold"):
+        plan_group_ica(tmp_path, {}, Settings())
+    with pytest.raises(MissingInputError, match="components that the model was trained on"):
+        plan_group_ica(tmp_path, cohort.series, Settings(apply=tmp_path / "demc"))
+    with pytest.raises(DataError, match="too few for 8 components"):
+        ica.independent_maps(np.random.default_rng(0).normal(size=(5, 500)), 8, 0)
+
+
+def test_memory_does_not_grow_with_the_cohort():
+    def peak(people):
+        tracemalloc.start()
+        ica.group_basis((np.random.default_rng(i).random((60, 2000), np.float32) for i in range(people)), 8)
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    assert peak(60) < 1.05 * peak(6)
+
+
+def test_a_component_out_of_view_has_no_signal():
+    generator, maps = np.random.default_rng(0), np.eye(4)[:3].repeat(50, axis=1)
+    signals = generator.normal(size=(40, 3))
+    voxels = signals @ maps + 1e-6
+    voxels[:, :45] = 0
+    found = ica.dual_regression(voxels, maps)
+    assert np.isnan(found[:, 0]).all()
+    assert np.corrcoef(found[:, 1], signals[:, 1])[0, 1] > 0.99
