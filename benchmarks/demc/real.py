@@ -30,7 +30,7 @@ def mfeat(data: Path, scratch: Path) -> dict[str, Any]:
 
 
 def abide_fit(data: Path, scratch: Path) -> dict[str, Any]:
-    """Seconds for one fit of six clusters to the people with both tables; ours also harmonises and adjusts."""
+    """Seconds for one fit of six clusters to those with both tables; ours also harmonises and adjusts."""
     people, views = _read(data / "abide")
     both = views["connectivity"].notna().any(axis=1)
     people, views = people[both], {name: view[both] for name, view in views.items()}

@@ -15,6 +15,7 @@ from benchmarks.harness import neurolatent
 from bidsapp.cohort.design import Design
 from bidsapp.demc import DEMC
 from bidsapp.demc.evidence import halve, jaccard
+from bidsapp.demc.sample import Sample
 from bidsapp.demc.verdict import ALPHA, gap_test
 from bidsapp.settings.demc import DemcSettings
 from bidsapp.simulate.subtypes import CONTINUA, Cohort, Layout, Nuisance, continuum, planted, write_cohort
@@ -82,7 +83,7 @@ def power(_data: Path, _scratch: Path) -> dict[str, Any]:
 
 
 def probabilities(_data: Path, _scratch: Path) -> dict[str, Any]:
-    """The mean probability of the assigned cluster beside the share rightly assigned, where subtypes overlap."""
+    """The assigned cluster's mean probability beside the share rightly assigned, in close subtypes."""
     rows = []
     for i in range(12):
         k = 2 + i % 3
@@ -130,5 +131,7 @@ def _has_gap(cohort: Cohort) -> bool:
     """The gap test alone. A cohort that fails it is never supported, and needs no resamples."""
     modalities = {name: pd.DataFrame(view).rename(columns=str) for name, view in cohort.views.items()}
     design, settings = Design.of(len(cohort.subtype), site=cohort.site, family=cohort.family), DemcSettings()
-    halves = [trial for i in range(settings.n_splits) for trial in halve(modalities, design, settings, 0, i)]
+    halves = [
+        trial for i in range(settings.n_splits) for trial in halve(Sample(modalities, design), settings, 0, i)
+    ]
     return gap_test(halves)[0] <= ALPHA

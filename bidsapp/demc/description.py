@@ -1,4 +1,4 @@
-"""What the clusters are like: profiles, confounds, severity, clinical scores, and the baselines beside them."""
+"""What the clusters are like: profiles, confounds, severity, clinical scores, and the baselines."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ _PROFILE = ["modality", "feature", "measure", "region", "region_2", "cluster", "
 
 def profile_table(model: Model, people: Prepared, labels: np.ndarray) -> pd.DataFrame:
     """Cohen's d of each cluster against all the others, in the values that were measured."""
-    members, tables = one_hot(labels, len(model.mixture.shares)), []
+    members, tables = one_hot(labels, model.n_clusters), []
     for preparation, view, present in zip(model.preparations, people.views, people.present.T, strict=True):
         known = ~view.filled & present[:, None]
         values = np.where(known, view.features, np.float32(0))
@@ -74,11 +74,11 @@ def clinical_by_cluster(clinical: pd.DataFrame, labels: np.ndarray) -> pd.DataFr
 
 
 def severity_table(names: list[str], people: Prepared, labels: np.ndarray) -> pd.DataFrame:
-    """The share of the variance between clusters that lies on each of several axes that severity could take.
+    """The share of the variance between clusters on each of several axes that severity could take.
 
-    Each row of the differences between clusters has a part in every modality, and an axis may weigh those
-    parts as it likes: `level` moves all of a modality's features together, and `component` follows each
-    modality's first principal component. `line` is the best line of any kind, on which two clusters always lie.
+    `level` moves all of a modality's features together, and `component` is its first principal component;
+    over all modalities, each takes the best weighting of those. `line` is the best line of any kind, which
+    says nothing of two clusters.
     """
     members = one_hot(labels, labels.max() + 1)
     weights = members / np.sqrt(np.maximum(members.sum(axis=1, keepdims=True), 1) * len(labels))
@@ -142,7 +142,7 @@ def baseline_tables(
     clinical: pd.DataFrame,
     seed: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The thesis's comparison (section 4.3), and the silhouettes of single clinical scores (tables 4 and 5)."""
+    """The thesis's comparison (section 4.3), and its silhouettes of single clinical scores."""
     components = PCA(0.99, svd_solver="full").fit_transform(features)
     methods = {
         "demc": (embedding, labels),

@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from bidsapp.cohort.design import MIN_PEOPLE, Design
 from bidsapp.demc.description import confound_table, profile_table
 from bidsapp.demc.evidence import halve, resample
-from bidsapp.demc.features import Modalities, has_modality
+from bidsapp.demc.features import has_modality, share_head_size
 from bidsapp.demc.fitting import fit_model
 from bidsapp.demc.gaps import neighbours
 from bidsapp.demc.model import Assignment, Model
+from bidsapp.demc.sample import Sample
 from bidsapp.demc.verdict import Evidence, judge
 from bidsapp.errors import DataError, UsageError, some
 from bidsapp.settings.demc import PAPER, DemcSettings
@@ -56,52 +57,47 @@ class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Base
         settings: dict[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.n_clusters, self.preset, self.settings, self.random_state = (
-            n_clusters,
-            preset,
-            settings,
-            random_state,
-        )
+        self.n_clusters = n_clusters
+        self.preset = preset
+        self.settings = settings
+        self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, **people: Any) -> Self:  # noqa: ARG002
+    def fit(self, X: Any, y: Any = None, *, controls: Any = None, **people: Any) -> Self:  # noqa: ARG002
+        """`controls` is a pair of an `X` and its keywords, for reference people who are not clustered."""
         settings, seed = self._settings(), self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        modalities, design = _read(X, people)
-        if len(design) < MIN_PEOPLE:
-            raise DataError(f"Got {len(design)} people, and at least {MIN_PEOPLE} are needed.")
-        fit = fit_model(modalities, design, settings, int(seed))
+        sample = _read(X, people, controls=controls)
+        if len(sample.design) < MIN_PEOPLE:
+            raise DataError(f"Got {len(sample.design)} people, and at least {MIN_PEOPLE} are needed.")
+        fit = fit_model(sample, settings, int(seed))
         self._adopt(fit.model)
-        self.n_features_in_ = sum(table.shape[1] for table in modalities.values())
         self.labels_, self.selection_ = fit.model.assign(fit.people).labels, fit.selection
         self.profiles_ = profile_table(fit.model, fit.people, self.labels_)
         return self
 
-    def assess(self, X: Any, *, confounds: Any = None, **people: Any) -> Evidence:
-        """The verdict on the clusters, from the people given to `fit`. It is saved with the model.
+    def assess(self, X: Any, *, confounds: Any = None, controls: Any = None, **people: Any) -> Evidence:
+        """The verdict on the clusters, from what was given to `fit`. It is saved with the model.
 
-        `confounds` is a frame of what the clusters should not merely repeat, besides site, age and sex.
+        `confounds` is a frame of what the clusters should not merely repeat, besides site, head size
+        and what is `preserved`.
         """
-        modalities, design = self._read_known(X, people)
-        model, settings = self.model_, self.model_.settings
-        prepared = model.prepare(modalities, design)
+        sample, model = self._read_known(X, people, controls), self.model_
+        design, settings, prepared = sample.design, model.settings, model.prepare(sample)
         assignment, pairs = model.assign(prepared), neighbours(model.mixture)
-        halves = [
-            t for i in range(settings.n_splits) for t in halve(modalities, design, settings, model.seed, i)
-        ]
+        halves = [trial for i in range(settings.n_splits) for trial in halve(sample, settings, model.seed, i)]
         resamples = [
             trial
             for i in range(settings.n_rounds)
-            for trial in resample(modalities, design, settings, assignment.labels, pairs, model.seed, i)
+            for trial in resample(sample, settings, assignment.labels, pairs, model.seed, i)
         ]
-        known = design.preserved.assign(
-            site=design.site, **Design.of(len(design), preserved=confounds).preserved
-        )
+        known = design.preserved.assign(site=design.site, head_size=model.head_size(sample))
+        known = known.assign(**Design.of(len(design), preserved=confounds).preserved)
         followed = confound_table(known, prepared, assignment.labels, design, model.seed)
         evidence = judge(
             halves, resamples, assignment.probabilities, prepared.usable, followed, settings.min_cluster_share
         )
-        self.model_ = replace(model, evidence=evidence.summary())
+        self._adopt(replace(model, evidence=evidence.summary()))
         return evidence
 
     def predict(self, X: Any, **people: Any) -> np.ndarray:
@@ -114,8 +110,8 @@ class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Base
         """The fused embedding, shape (people, dimensions)."""
         return self._assign(X, people).embedding
 
-    def fit_transform(self, X: Any, y: Any = None, **people: Any) -> np.ndarray:
-        return self.fit(X, y, **people).transform(X, **people)
+    def fit_transform(self, X: Any, y: Any = None, *, controls: Any = None, **people: Any) -> np.ndarray:
+        return self.fit(X, y, controls=controls, **people).transform(X, **people)
 
     def save(self, folder: str | Path) -> None:
         """Write the model as the command line writes a result's ``model`` folder."""
@@ -146,52 +142,59 @@ class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Base
             raise UsageError(f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}.") from error
 
     def _adopt(self, model: Model) -> None:
-        self.model_ = model
+        self.model_: Model = model
         self.n_clusters_, self._n_features_out = model.network.centroids.shape
+        self.n_features_in_ = sum(len(each.description["columns"]) for each in model.preparations)
 
-    def _read_known(self, X: Any, people: dict[str, Any]) -> tuple[Modalities, Design]:
+    def _read_known(self, X: Any, people: dict[str, Any], controls: Any = None) -> Sample:
         check_is_fitted(self)
+        preparations = self.model_.preparations
+        if people.get("site") is None and any(each.harmonises for each in preparations):
+            raise UsageError("The model harmonises sites, so it needs site= for these people too.")
         return _read(
             X,
             people,
-            {each.description["name"]: each.description["columns"] for each in self.model_.preparations},
+            {each.description["name"]: each.description["columns"] for each in preparations},
+            controls,
         )
 
     def _assign(self, X: Any, people: dict[str, Any]) -> Assignment:
-        modalities, design = self._read_known(X, people)
-        if people.get("site") is None and any(each.harmonises for each in self.model_.preparations):
-            raise UsageError("The model harmonises sites, so it needs site= for these people too.")
-        return self.model_.assign(self.model_.prepare(modalities, design))
+        sample = self._read_known(X, people)
+        return self.model_.assign(self.model_.prepare(sample))
 
 
 def _read(
-    X: Any, people: dict[str, Any], known: Mapping[str, list[str]] | None = None
-) -> tuple[Modalities, Design]:
+    X: Any, people: dict[str, Any], known: Mapping[str, list[str]] | None = None, controls: Any = None
+) -> Sample:
     """Tables without names take those of the `known` modalities and features, in order."""
-    if not (named := isinstance(X, Mapping)):
-        tables = X if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) == 2 else [X]
-        names = list(known) if known else [f"modality_{number + 1}" for number in range(len(tables))]
-        if len(names) != len(tables):
-            raise DataError(f"The model was fitted on {len(names)} modalities, but got {len(tables)}.")
-        X = dict(zip(names, tables, strict=True))
-    modalities = {
-        str(name): _table(str(name), values, (known or {}).get(str(name))) for name, values in X.items()
-    }
-    if len(sizes := {len(table) for table in modalities.values()}) != 1:
-        raise DataError(
-            f"Every modality needs the same people, but their numbers of rows are {sorted(sizes)}."
-        )
-    labelled = [values.index for values in X.values() if isinstance(values, pd.DataFrame)]
-    if not all(index.equals(labelled[0]) for index in labelled):
-        raise DataError(
-            "The frames have different indexes: every modality needs the same people in one order."
-        )
-    n_people = sizes.pop()
-    if known and (unknown := [name for name in modalities if name not in known]):
+    known = known or {}
+    given = _named(X, list(known))
+    if known and (unknown := [name for name in given if name not in known]):
         raise DataError(f"The model knows the modalities {some(known, 8)}, and not {some(unknown)}.")
+    modalities = {name: _table(name, values, known.get(name)) for name, values in given.items()}
+    if len(sizes := {len(table) for table in modalities.values()}) != 1:
+        raise DataError(f"Every modality needs the same people, but they have {sorted(sizes)} rows.")
+    indexes = [values.index for values in given.values() if isinstance(values, pd.DataFrame)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError("The frames' indexes differ: every modality needs the same people in one order.")
     if empty := list(np.flatnonzero(~np.any([has_modality(table) for table in modalities.values()], axis=0))):
         raise DataError(f"The people in rows {some(empty)} lack over half the values of every modality.")
-    return dict(sorted(modalities.items())) if named else modalities, Design.of(n_people, **people)
+    sample = Sample(share_head_size(modalities), Design.of(sizes.pop(), **people))
+    if controls is None:
+        return sample
+    columns = {name: table.columns.tolist() for name, table in modalities.items()}
+    design = replace(sample.design, reference=sample.design.reference & ("reference" in people))
+    return Sample(sample.modalities, design, _read(controls[0], controls[1], columns))
+
+
+def _named(X: Any, known: list[str]) -> dict[str, Any]:
+    """Named modalities are taken in the order of their names, as on the command line."""
+    if isinstance(X, Mapping):
+        return {str(name): X[name] for name in sorted(X, key=str)}
+    tables = X if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) == 2 else [X]
+    if known and len(known) != len(tables):
+        raise DataError(f"The model was fitted on {len(known)} modalities, but got {len(tables)}.")
+    return dict(zip(known or (f"modality_{i + 1}" for i in range(len(tables))), tables, strict=True))
 
 
 def _table(name: str, values: Any, columns: list[str] | None) -> pd.DataFrame:

@@ -15,9 +15,9 @@ from bidsapp.cohort.adjust import MIN_SITE_SIZE
 from bidsapp.cohort.design import Design
 from bidsapp.cohort.splits import assign_folds, one_per_family
 from bidsapp.demc.cleaning import dithered
-from bidsapp.demc.features import Modalities
 from bidsapp.demc.gaps import Crossing, crossings, neighbours
 from bidsapp.demc.mixture import Mixture, one_hot
+from bidsapp.demc.sample import Sample
 from bidsapp.demc.search import too_small
 from bidsapp.demc.start import fit_start
 from bidsapp.errors import DataError
@@ -38,26 +38,23 @@ class Trial(TypedDict):
     fault: str
 
 
-def halve(
-    modalities: Modalities, design: Design, settings: DemcSettings, seed: int, split: int
-) -> list[Trial]:
+def halve(sample: Sample, settings: DemcSettings, seed: int, split: int) -> list[Trial]:
     """Find clusters in each half of the people, of whatever number, and look for their gaps in the other."""
     rng = np.random.default_rng([seed, _HALVES, split])
-    modalities = {name: dithered(table, rng) for name, table in modalities.items()}
-    units, settings = _inseparable(design), settings.for_gap_test()
+    sample = _dithered(sample, rng)
+    units, settings = _inseparable(sample), settings.for_gap_test()
 
     def trial(held_out: np.ndarray) -> Trial:
-        refit = _refit(modalities, design, settings, held_out, units, rng)
+        refit = _refit(sample, settings, held_out, units, rng)
         small = too_small(refit.mixture.shares * len(refit.known), settings.min_cluster_share)
         pairs = [pair for pair in neighbours(refit.mixture) if not small[list(pair)].any()]
         return refit.trial(pairs, np.arange(len(small)), [])
 
-    return _each_fold(trial, units, 2, design, rng)
+    return _each_fold(trial, units, 2, sample.design, rng)
 
 
 def resample(
-    modalities: Modalities,
-    design: Design,
+    sample: Sample,
     settings: DemcSettings,
     labels: np.ndarray,
     pairs: list[tuple[int, int]],
@@ -66,17 +63,17 @@ def resample(
 ) -> list[Trial]:
     """Find as many clusters without each fifth of the people, and lay that fifth between the given pairs."""
     rng = np.random.default_rng([seed, _RESAMPLES, round_number])
-    modalities = {name: dithered(table, rng) for name, table in modalities.items()}
+    sample = _dithered(sample, rng)
     n_clusters = len(pairs) + 1
     settings = settings.model_copy(update={"n_clusters": n_clusters})
 
     def trial(held_out: np.ndarray) -> Trial:
-        refit = _refit(modalities, design, settings, held_out, design.family, rng)
+        refit = _refit(sample, settings, held_out, sample.design.family, rng)
         found = refit.mixture.posterior(refit.points)[0].argmax(axis=1)
         match = optimize.linear_sum_assignment(jaccard(labels, found, n_clusters), maximize=True)[1]
         return refit.trial(pairs, match, np.argsort(match)[found].tolist())
 
-    return _each_fold(trial, design.family, N_FOLDS, design, rng)
+    return _each_fold(trial, sample.design.family, N_FOLDS, sample.design, rng)
 
 
 def jaccard(labels: np.ndarray, others: np.ndarray, n_clusters: int) -> np.ndarray:
@@ -87,7 +84,10 @@ def jaccard(labels: np.ndarray, others: np.ndarray, n_clusters: int) -> np.ndarr
 
 
 def crossings_of(trial: Trial) -> list[Crossing]:
-    return [Crossing(**each | {"positions": np.array(each["positions"])}) for each in trial["crossings"]]
+    return [
+        Crossing(each["pair"], each["boundary"], np.array(each["positions"]), each["bent"])
+        for each in trial["crossings"]
+    ]
 
 
 class _Refit(NamedTuple):
@@ -112,17 +112,16 @@ class _Refit(NamedTuple):
 
 
 def _refit(
-    modalities: Modalities,
-    design: Design,
+    sample: Sample,
     settings: DemcSettings,
     held_out: np.ndarray,
     units: np.ndarray,
     rng: np.random.Generator,
 ) -> _Refit:
-    start = fit_start(_take(modalities, ~held_out), design.take(~held_out), settings, rng)
-    points, sound = np.empty((len(design), sum(start.trained.widths))), np.empty(len(design), bool)
+    start = fit_start(sample.take(~held_out), settings, rng)
+    points, sound = np.empty((len(held_out), sum(start.trained.widths))), np.empty(len(held_out), bool)
     points[~held_out], sound[~held_out] = start.trained.components, start.trained.usable
-    points[held_out], sound[held_out] = start.unseen(_take(modalities, held_out), design.take(held_out))
+    points[held_out], sound[held_out] = start.unseen(sample.take(held_out))
     known = np.flatnonzero(sound)
     unseen = np.flatnonzero(held_out[known])
     return _Refit(start.mixture, points, known, unseen[one_per_family(units[known][unseen], rng)])
@@ -150,17 +149,23 @@ def _each_fold(
     return [attempt(fold) for fold in range(n_folds)]
 
 
-def _take(modalities: Modalities, rows: np.ndarray) -> Modalities:
-    return {name: table[rows] for name, table in modalities.items()}
+def _dithered(sample: Sample, rng: np.random.Generator) -> Sample:
+    return sample._replace(
+        modalities={name: dithered(table, rng) for name, table in sample.modalities.items()}
+    )
 
 
-def _inseparable(design: Design) -> np.ndarray:
+def _inseparable(sample: Sample) -> np.ndarray:
     """Codes for families, joined with the sites that half their people could not harmonise.
 
     Such a site keeps its offset, which its people in the other half would confirm as a cluster.
     """
+    design = sample.design
     site, names = pd.factorize(design.site)
-    small = (np.bincount(site, design.reference) < 2 * MIN_SITE_SIZE) & (names != "") & (len(names) > 1)
+    in_half = np.bincount(site, design.reference) / 2
+    if sample.controls is not None:
+        in_half += np.sum(names[:, None] == sample.controls.design.site, axis=1)
+    small = (in_half < MIN_SITE_SIZE) & (names != "") & (len(names) > 1)
     family, people = pd.factorize(design.family)[0], np.flatnonzero(small[site])
     n_nodes = len(family) + len(names)
     links = sparse.coo_array(

@@ -35,7 +35,7 @@ def has_modality(table: pd.DataFrame) -> np.ndarray:
 
 
 def describe_features(names: Iterable[str]) -> pd.DataFrame:
-    """feature, measure, region and region_2, where a name tells; regions as the packaged atlases name them."""
+    """feature, measure, region and region_2, where a name tells; regions as the atlases name them."""
     names = list(names)
     rows = _edges(names) or [(*_regional(name), None) for name in names]
     return pd.DataFrame(
@@ -57,6 +57,18 @@ def head_size_columns(names: Iterable[str]) -> list[str]:
     names = list(names)
     brain = sorted((name for name in names if name.lower() in _BRAIN), key=lambda n: _BRAIN.index(n.lower()))
     return [name for name in names if _INTRACRANIAL.fullmatch(name)] + brain
+
+
+def share_head_size(modalities: Modalities) -> Modalities:
+    """A table of volumes without a head size borrows the columns of one that has it."""
+    own = {name: head_size_columns(table.columns) for name, table in modalities.items()}
+    lender = next((modalities[name][columns] for name, columns in own.items() if columns), None)
+    return {
+        name: table
+        if own[name] or lender is None or not grows_with_head(table.columns).any()
+        else table.join(lender)
+        for name, table in modalities.items()
+    }
 
 
 def choose_head_size(table: pd.DataFrame) -> str | None:

@@ -1,4 +1,4 @@
-"""Fitting the clustering: pre-train once, start the clusters, refine them, and calibrate the probabilities."""
+"""Fitting the clustering: pre-train once, start the clusters, refine them, calibrate the probabilities."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,12 @@ import torch
 from scipy import optimize, special
 from scipy.spatial.distance import cdist
 
-from bidsapp.cohort.design import Design
 from bidsapp.demc import networks, training
-from bidsapp.demc.features import Modalities
 from bidsapp.demc.mixture import Mixture, draw_in, improve, one_hot, whiten
 from bidsapp.demc.model import Model, network_inputs
 from bidsapp.demc.networks import Network
 from bidsapp.demc.preparation import Preparation, Prepared, fit_preparations
+from bidsapp.demc.sample import Sample
 from bidsapp.demc.start import cluster_range, find_clusters
 from bidsapp.demc.tendency import bends, k_means
 from bidsapp.settings.demc import DemcSettings
@@ -37,18 +36,18 @@ class _Begun(NamedTuple):
     selection: pd.DataFrame
 
 
-def fit_model(modalities: Modalities, design: Design, settings: DemcSettings, seed: int) -> Fit:
-    preparations, everyone = fit_preparations(modalities, design, settings)
+def fit_model(sample: Sample, settings: DemcSettings, seed: int) -> Fit:
+    preparations, everyone = fit_preparations(sample, settings)
     people = everyone.take(everyone.usable)
     allowed, points = cluster_range(len(people.components), settings), draw_in(people.components)
     inputs, history = network_inputs(people, points, settings), training.History()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if settings.recipe == "thesis":
-            begun = _begin_as_thesis(list(modalities), inputs, allowed, settings, seed, history)
+            begun = _begin_as_thesis(list(sample.modalities), inputs, allowed, settings, seed, history)
         else:
             begun = _begin_mended(
-                preparations, people, design.family[everyone.usable], inputs, settings, seed, history
+                preparations, people, sample.design.family[everyone.usable], inputs, settings, seed, history
             )
         network = begun.network
         before = _distances(network, inputs)
@@ -153,7 +152,7 @@ def _temperature(
 
 
 def _plane(mixture: Mixture) -> np.ndarray:
-    """The two best discriminant axes; with two clusters, the second is the leading component apart from the first."""
+    """The two best discriminant axes. Two clusters have but one, and the leading component joins it."""
     axes = mixture.axes()
     if axes.shape[1] > 1:
         return axes[:, :2]

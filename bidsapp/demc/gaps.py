@@ -25,7 +25,7 @@ class Crossing(NamedTuple):
     """Where the two clusters are equally likely: the centre of the middle window."""
     positions: np.ndarray
     bent: bool
-    """Whether the people between lie off to one side: a curve then joins the two, and only its shadow thins."""
+    """Whether the people between lie off to one side: a curve joins the two, and only its shadow thins."""
 
     @property
     def p_value(self) -> float:
@@ -74,7 +74,7 @@ def crossings(
         positions = (points - start) @ line / length2
         aside = points - start - np.outer(positions, line)
         nearest = [cdist(aside + start + place * line, centres).argmin(axis=1) for place in (0, 0.5, 1)]
-        inside = np.isin(nearest, pair).all(axis=0)
+        inside: np.ndarray = np.isin(nearest, pair).sum(axis=0) == len(nearest)
         odds = np.log(mixture.shares[pair[0]] / mixture.shares[pair[1]])
         boundary = float(np.clip(0.5 + odds / length2, WINDOW, 1 - WINDOW))
         near = np.abs(positions[inside] - boundary) < _BEND_REACH

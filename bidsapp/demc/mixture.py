@@ -28,13 +28,13 @@ class Mixture(NamedTuple):
         return self.basis()[:, : len(self.means) - 1]
 
     def basis(self) -> np.ndarray:
-        """Shape (dimensions, dimensions): the discriminants, then the rest, in units of the clusters' own SD."""
+        """Shape (dimensions, dimensions): the discriminants, then the rest, in SDs within a cluster."""
         centred = self.means - self.shares @ self.means
         _, vectors = linalg.eigh(centred.T * self.shares @ centred, self.covariance, check_finite=False)
         return vectors[:, ::-1] * np.where(centred[0] @ vectors > 0, -1, 1)[::-1]
 
     def posterior(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Probabilities (people, clusters) from the dimensions that each person has, and the points completed."""
+        """Probabilities (people, clusters) from what each person has, and the points completed."""
         probabilities, completed = np.empty((len(points), len(self.means))), points.copy()
         patterns, pattern_of = np.unique(np.isfinite(points), axis=0, return_inverse=True)
         for index, known in enumerate(patterns):

@@ -10,13 +10,12 @@ import torch
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from bidsapp.cohort.design import Design
 from bidsapp.cohort.storage import load_model, nest, save_model, unnest
 from bidsapp.demc import networks
-from bidsapp.demc.features import Modalities
 from bidsapp.demc.mixture import Mixture
 from bidsapp.demc.networks import Network
 from bidsapp.demc.preparation import Preparation, Prepared, prepare
+from bidsapp.demc.sample import Sample
 from bidsapp.settings.demc import DemcSettings
 
 KIND = "demc"
@@ -51,17 +50,25 @@ class Model:
     def names(self) -> list[str]:
         return [preparation.description["name"] for preparation in self.preparations]
 
-    def prepare(self, modalities: Modalities, design: Design) -> Prepared:
+    @property
+    def n_clusters(self) -> int:
+        return len(self.mixture.shares)
+
+    def prepare(self, sample: Sample) -> Prepared:
         """A modality may be left out, if nobody has it."""
-        lacking = {
-            each.description["name"]: pd.DataFrame(
-                np.nan, range(len(design)), each.description["columns"], np.float32
-            )
-            for each in self.preparations
-            if each.description["name"] not in modalities
-        }
-        self.preparations[0].require_known_levels(design)
-        return prepare(self.preparations, {**modalities, **lacking}, design)
+        modalities, rows = dict(sample.modalities), range(len(sample.design))
+        for name, preparation in zip(self.names, self.preparations, strict=True):
+            preparation.require_known_levels(sample.design)
+            if name not in modalities or modalities[name].columns.empty:
+                modalities[name] = pd.DataFrame(np.nan, rows, preparation.description["columns"], np.float32)
+        return prepare(self.preparations, Sample(modalities, sample.design))
+
+    def head_size(self, sample: Sample) -> np.ndarray:
+        """Each person's head size as the model takes it, or NaN."""
+        for name, preparation in zip(self.names, self.preparations, strict=True):
+            if (column := preparation.description["head_size"]) in sample.modalities.get(name, ()):
+                return sample.modalities[name][column].to_numpy(float)
+        return np.full(len(sample.design), np.nan)
 
     def assign(self, people: Prepared) -> Assignment:
         """Someone who lacks a modality is judged on the others alone, and so less surely."""

@@ -43,7 +43,7 @@ def fuse(encoders: Sequence[nn.Module], inputs: Sequence[Tensor]) -> Tensor:
 
 
 def aligned_encoder(body: Residual, n_axes: int) -> nn.Sequential:
-    """The last layer turns and weighs a modality's code, so that its axes are those of the other modalities."""
+    """The last layer turns and weighs a modality's code, onto the axes that all modalities share."""
     return nn.Sequential(body, nn.Linear(body.outer.out_features, n_axes, bias=False))
 
 

@@ -12,9 +12,12 @@ from bidsapp.cohort.storage import nest, unnest
 from bidsapp.demc import features as names
 from bidsapp.demc.cleaning import fences, find_codes
 from bidsapp.demc.components import Components
-from bidsapp.demc.features import HEAD_SIZE, MIN_OBSERVED, Modalities
+from bidsapp.demc.features import HEAD_SIZE, MIN_OBSERVED
+from bidsapp.demc.sample import Sample
 from bidsapp.errors import DataError, nearest, some
 from bidsapp.settings.demc import DemcSettings
+
+_FEWEST = 10
 
 
 class View(NamedTuple):
@@ -37,45 +40,24 @@ class Preparation:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def fit(
-        cls, name: str, table: pd.DataFrame, design: Design, settings: DemcSettings, most: int
-    ) -> tuple["Preparation", View]:
+    def fit(cls, name: str, sample: Sample, settings: DemcSettings, most: int) -> tuple["Preparation", View]:
         """Learn from these people, and keep `most` components at most. Also gives these people's view."""
-        regional = names.grows_with_head(table.columns)
-        head_size = names.choose_head_size(table) if settings.adjust_head_size and regional.any() else None
-        candidate = ~table.columns.isin(names.head_size_columns(table.columns) if head_size else [])
-        values = _values(table)
-        measured = values[names.has_modality(table)]
-        if not len(measured):
-            raise DataError(f"None of these {len(table)} people has values of {name}.")
-        # A thickness of zero is FreeSurfer's mark for a region that it did not find.
-        codes = np.where(names.is_thickness(table.columns), np.float32(0), find_codes(measured))
-        measured[measured == codes] = np.nan
-        low, high = fences(measured)
-        kept = candidate & (high > low)
-        if not kept.any():
-            raise DataError(f"None of the {table.shape[1]} features of {name} varies between people.")
-        description = {
-            "name": name,
-            "columns": table.columns.tolist(),
-            "features": table.columns[kept].tolist(),
-            "dropped": list(table.columns[candidate & ~kept]),
-            "head_size": head_size,
-            "adjustments": {},
-        }
-        arrays = {"low": low[kept], "high": high[kept], "codes": codes[kept]}
-        self = cls(description, arrays | {"sized": regional[kept] & (head_size is not None)})
-        values, present = self._bounded(values[:, kept])
+        (table, design), own = sample.with_controls(name), slice(len(sample.design))
+        self = cls(*_choose_features(name, table, settings))
+        values, present = self._bounded(table)
+        self.description["main_site"] = pd.Series(design.site[present]).mode().iloc[0]
         for group, (columns, own_design) in self._groups(table, design).items():
             adjustment = Adjustment.fit(values[:, columns], own_design, np.flatnonzero(present))
             self.description["adjustments"][group] = adjustment.description
             self.arrays.update(nest(group, adjustment.arrays))
         harmonised = self._adjust(values, table, design)
+        values, present, harmonised = values[own], present[own], harmonised[own]
+        if present.sum() < _FEWEST:
+            raise DataError(f"Only {present.sum()} people have {name}, and at least {_FEWEST} are needed.")
         learnt = values[prefer(present, harmonised)]
-        self.arrays.update(_moments(learnt, (high - low)[kept]))
-        self.arrays.update(
-            nest("components", Components.fit(np.nan_to_num(self._standardised(learnt)), most)._asdict())
-        )
+        self.arrays.update(_moments(learnt, self.arrays["high"] - self.arrays["low"]))
+        components = Components.fit(np.nan_to_num(self._standardised(learnt), copy=False), most)
+        self.arrays.update(nest("components", components._asdict()))
         return self, self._view(values, present, harmonised)
 
     def apply(self, table: pd.DataFrame, design: Design) -> View:
@@ -85,7 +67,7 @@ class Preparation:
                 f"The model was fitted with {some(absent)} in {self.description['name']}, which these people "
                 f"lack. {nearest(absent[0], table.columns)}"
             )
-        values, present = self._bounded(_values(table[wanted]))
+        values, present = self._bounded(table)
         return self._view(values, present, self._adjust(values, table, design))
 
     @property
@@ -100,7 +82,9 @@ class Preparation:
         for description in self.description["adjustments"].values():
             Adjustment(description, {}).require_known_levels(design)
 
-    def _bounded(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _bounded(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The values (people, features), and who has enough of them to count as having the modality."""
+        values = _values(table[self.description["features"]])
         present = np.isfinite(values).mean(axis=1) >= MIN_OBSERVED
         values[values == self.arrays["codes"]] = np.nan
         return np.clip(values, self.arrays["low"], self.arrays["high"], order="C"), present
@@ -119,7 +103,9 @@ class Preparation:
         for group, (columns, own_design) in self._groups(table, design).items():
             adjustment = Adjustment(self.description["adjustments"][group], unnest(group, self.arrays))
             values[:, columns] = adjustment.apply(values[:, columns], own_design)
-        return ~adjustment.unharmonised(design)
+        if self.harmonises:
+            return ~adjustment.unharmonised(design)
+        return np.isin(design.site, ["", self.description["main_site"]])
 
     def _standardised(self, values: np.ndarray) -> np.ndarray:
         return (values - self.arrays["mean"]) / self.arrays["scale"]
@@ -163,8 +149,8 @@ class Prepared(NamedTuple):
 
     @property
     def usable(self) -> np.ndarray:
-        """Who may shape the clusters: a filled-in modality or a site's own offset would pass for a subtype."""
-        return prefer(self.present.all(axis=1), self.harmonised)
+        """Who may shape the clusters: a filled-in modality or a site's offset would pass for a subtype."""
+        return prefer(np.asarray(self.present.all(axis=1)), self.harmonised)
 
     def take(self, rows: np.ndarray) -> "Prepared":
         return Prepared([View(*(part[rows] for part in view)) for view in self.views])
@@ -174,25 +160,54 @@ class Prepared(NamedTuple):
         return np.hstack([view.features / view.features.shape[1] ** 0.5 for view in self.views])
 
 
-def fit_preparations(
-    modalities: Modalities, design: Design, settings: DemcSettings
-) -> tuple[list[Preparation], Prepared]:
-    complete = np.all([names.has_modality(table) for table in modalities.values()], axis=0)
-    unrelated = max(len(np.unique(design.family[complete])), complete.sum() / 4)
+def fit_preparations(sample: Sample, settings: DemcSettings) -> tuple[list[Preparation], Prepared]:
+    complete = np.all([names.has_modality(table) for table in sample.modalities.values()], axis=0)
+    unrelated = max(len(np.unique(sample.design.family[complete])), complete.sum() / 4)
     # Beyond this many dimensions, chance divisions of so few people outscore real ones.
     in_all = min(unrelated / 3.5, 2.8 * unrelated**0.5)
-    most = int(np.clip(in_all / len(modalities), 1, settings.max_components))
-    fitted = [Preparation.fit(name, table, design, settings, most) for name, table in modalities.items()]
+    most = int(np.clip(in_all / len(sample.modalities), 1, settings.max_components))
+    fitted = [Preparation.fit(name, sample, settings, most) for name in sample.modalities]
     return [preparation for preparation, _ in fitted], Prepared([view for _, view in fitted])
 
 
-def prepare(preparations: list[Preparation], modalities: Modalities, design: Design) -> Prepared:
-    return Prepared([each.apply(modalities[each.description["name"]], design) for each in preparations])
+def prepare(preparations: list[Preparation], sample: Sample) -> Prepared:
+    return Prepared(
+        [each.apply(sample.modalities[each.description["name"]], sample.design) for each in preparations]
+    )
 
 
 def prefer(people: np.ndarray, better: np.ndarray) -> np.ndarray:
     """Those of `people` who are also `better`, unless that is under a third of them."""
     return people & better if 3 * (people & better).sum() >= people.sum() else people
+
+
+def _choose_features(
+    name: str, table: pd.DataFrame, settings: DemcSettings
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The features that vary, with their bounds and codes, and the column that gives the size of the head."""
+    sizes = table.columns.isin(names.head_size_columns(table.columns)) & settings.adjust_head_size
+    measured = _values(table)[names.has_modality(table)]
+    if not len(measured):
+        raise DataError(f"None of these {len(table)} people has values of {name}.")
+    # A thickness of zero is FreeSurfer's mark for a region that it did not find.
+    codes = np.where(names.is_thickness(table.columns), np.float32(0), find_codes(measured))
+    measured[measured == codes] = np.nan
+    low, high = fences(measured)
+    if not (kept := ~sizes & (high > low)).any():
+        raise DataError(f"None of the {np.sum(~sizes)} features of {name} varies between people.")
+    regional = names.grows_with_head(table.columns[kept].tolist()) & settings.adjust_head_size
+    head_size = names.choose_head_size(table) if regional.any() else None
+    description = {
+        "name": name,
+        "columns": table.columns.tolist(),
+        "features": table.columns[kept].tolist(),
+        "dropped": table.columns[~sizes & ~kept].tolist(),
+        "head_size": head_size,
+        "lacks_head_size": bool(regional.any()) and head_size is None,
+        "adjustments": {},
+    }
+    sized = regional & (head_size is not None)
+    return description, {"low": low[kept], "high": high[kept], "codes": codes[kept], "sized": sized}
 
 
 def _values(table: pd.DataFrame) -> np.ndarray:

@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     score: float
     """The classification log-likelihood over one Gaussian's, less a charge for each cluster."""
     gaps: dict[tuple[int, int], float]
-    """For each pair of neighbours, the p-value of a gap. These people chose the clusters, so it is no test."""
+    """For each pair of neighbours, the p-value of a gap. It guides the search, and is no test."""
     large_enough: bool
 
     @property
@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
 
 
 class Search:
-    """Grows partitions a cluster at a time from many starts, then merges clusters that have no gap between."""
+    """Grows partitions a cluster at a time from many starts, then merges clusters without a gap."""
 
     def __init__(
         self,

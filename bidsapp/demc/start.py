@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsapp.cohort.design import Design
 from bidsapp.cohort.splits import one_per_family
 from bidsapp.demc.components import NARROW
-from bidsapp.demc.features import Modalities
 from bidsapp.demc.mixture import Mixture, draw_in
 from bidsapp.demc.preparation import Preparation, Prepared, fit_preparations, prepare
+from bidsapp.demc.sample import Sample
 from bidsapp.demc.search import Candidate, Search, too_small
 from bidsapp.errors import DataError
 from bidsapp.settings.demc import PEOPLE_PER_CLUSTER, DemcSettings
@@ -23,13 +22,13 @@ class Start:
     mixture: Mixture
     trained: Prepared
 
-    def unseen(self, modalities: Modalities, design: Design) -> tuple[np.ndarray, np.ndarray]:
+    def unseen(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """The components of people who took no part in the fit, on the training people's scale.
 
         Also gives who among them may count as evidence: those with every modality, from a harmonised site.
         In a narrow table a filled-in value makes a peak of its own, so there all values must be known.
         """
-        prepared = prepare(self.preparations, modalities, design)
+        prepared = prepare(self.preparations, sample)
         shrinkage = np.concatenate([each.components.shrinkage for each in self.preparations])
         sound = prepared.present.all(axis=1) & prepared.harmonised
         for view in prepared.views:
@@ -37,12 +36,10 @@ class Start:
         return prepared.components / shrinkage, sound
 
 
-def fit_start(
-    modalities: Modalities, design: Design, settings: DemcSettings, rng: np.random.Generator
-) -> Start:
-    preparations, prepared = fit_preparations(modalities, design, settings)
+def fit_start(sample: Sample, settings: DemcSettings, rng: np.random.Generator) -> Start:
+    preparations, prepared = fit_preparations(sample, settings)
     membership, _ = find_clusters(
-        preparations, prepared.take(prepared.usable), design.family[prepared.usable], settings, rng
+        preparations, prepared.take(prepared.usable), sample.design.family[prepared.usable], settings, rng
     )
     mixture = Mixture.fit(draw_in(prepared.components[prepared.usable]), membership)
     return Start(preparations, mixture, prepared)

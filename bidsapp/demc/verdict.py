@@ -63,7 +63,7 @@ def judge(
 ) -> Evidence:
     """`probabilities` (people, clusters) are the model's, and `confounds` is from `confound_table`.
 
-    Stability is that of the people who were `fitted`: the cluster of someone who lacks a modality may be a toss-up.
+    Stability is that of the people who were `fitted`: without a modality, one's cluster may be a toss-up.
     """
     labels, k = probabilities.argmax(axis=1), probabilities.shape[1]
     p_value, tested = gap_test(halves)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ PRODUCTS = ("morphometry", "connectome")
 _MEASURES = ("volume", "thickness", "area")
 _MOST_CORRELATED = 0.999
 
-Source = Mapping[Visit, Path] | pd.DataFrame
+Source: TypeAlias = Mapping[Visit, Path] | pd.DataFrame
 """A product's file for each visit, or a --features table."""
 
 

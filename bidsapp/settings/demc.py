@@ -37,7 +37,7 @@ class DemcSettings(Section):
         return DemcSettings(**self.model_dump(exclude={"n_splits", "n_rounds"}))
 
     def for_gap_test(self) -> "DemcSettings":
-        """The test is of the data: it chooses its own number of clusters, and is the same for every recipe."""
+        """The test is of the data: it chooses its own number of clusters, whatever the recipe."""
         most = max(self.max_clusters, 0 if self.n_clusters == "auto" else self.n_clusters)
         linear = self.model_dump(include={"min_cluster_share", "max_components", "adjust_head_size"})
         return DemcSettings(max_clusters=most, **linear)

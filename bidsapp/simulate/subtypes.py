@@ -86,7 +86,7 @@ def continuum(kind: str, seed: int, *, n_people: int = 200, n_features: int = 10
 
 
 def write_cohort(cohort: Cohort, folder: Path, **columns: np.ndarray) -> list[str]:
-    """Write a BIDS dataset of tables, with `columns` among the phenotypes. Returns the values of --features."""
+    """Write a BIDS dataset of tables, with `columns` as phenotypes. Returns the values of --features."""
     ids = pd.Index([f"sub-{number:05}" for number in range(len(cohort.subtype))], name="participant_id")
     known = {"site": cohort.site, "family_id": cohort.family, "subtype": cohort.subtype + 1} | columns
     write_json(folder / "dataset_description.json", {"Name": "Simulated subtypes", "BIDSVersion": "1.10.0"})

@@ -32,7 +32,7 @@ def plan_demc(study: Study) -> Plan:
             f"each needs {PEOPLE_PER_CLUSTER}."
         )
     collect = _collect(study, sources, people, folder)
-    common = {"work": work, "first": people.first, "design": people.design, "seed": seed}
+    common = {"work": work, "rows": demc_steps.Rows.of(people), "seed": seed}
 
     def step(name: str, function: Callable[..., Any], need: Step, shared: bool, **own: Any) -> Step:
         record, title = work / f"{name}.json", f"{folder.name} {name}"
@@ -92,7 +92,8 @@ def _sources(study: Study) -> dict[str, Source]:
 
 def _choose_modalities(study: Study) -> tuple[dict[str, Source], People, list[str]]:
     """Clusters are fitted on people with every modality, so one that leaves too few of them is set aside."""
-    sources, notes = _sources(study), []
+    sources = _sources(study)
+    notes: list[str] = []
     visits = {name: visits_with(source) for name, source in sources.items()}
     while True:
         people = study.people(set().union(*(visits[name] for name in sources)))
@@ -118,6 +119,7 @@ def _collect(study: Study, sources: Mapping[str, Source], people: People, folder
     ]
     needs = study.needs if "connectome" in sources and "connectome" not in study.features else ()
     awaited = set(study.products["connectome"].values()) if needs else set()
+    sizes = [people.confounds.get("head_size"), people.controls.head_size]
     n_features = sum(
         source.shape[1] if isinstance(source, pd.DataFrame) else 5000 for source in sources.values()
     )
@@ -126,8 +128,8 @@ def _collect(study: Study, sources: Mapping[str, Source], people: People, folder
         demc_steps.collect,
         {
             "work": folder / names.STEPS,
-            "visits": people.visits,
-            "head_size": people.confounds.get("head_size"),
+            "visits": pd.concat([people.visits, people.controls.visits], ignore_index=True),
+            "head_size": None if sizes[0] is None else pd.concat(sizes, ignore_index=True),
             "digests": {name: digest(source) for name, source in sources.items()},
         },
         folder / names.STEPS / "modalities.json",
