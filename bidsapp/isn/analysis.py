@@ -129,7 +129,7 @@ def _reduce(
 
 def _half(result: SplitResult, sample: Sample, settings: IsnSettings) -> Half:
     reduction, rows = _reduce([result], sample, settings)
-    return Half(reduction, sample.y[rows], with_flexible_covariates(sample.design.take(rows)))
+    return Half(reduction, sample.y[rows], with_flexible_covariates(sample.design.take(rows), sample.y[rows]))
 
 
 def _ensemble(
@@ -147,7 +147,7 @@ def _ensemble(
     offsets = raw[first].mean(axis=0) / spread
     loadings = raw / spread - offsets
 
-    nuisance = with_flexible_covariates(sample.design.take(first)).nuisance()
+    nuisance = with_flexible_covariates(sample.design.take(first), sample.y[first]).nuisance()
     first_maps = held_if_small(LazyRows((len(first), maps.shape[1]), lambda at: maps[first[at]]))
     ensemble = Ensemble(
         members={result.split.name: Model.load(result.folder / MEMBER) for result in folds},

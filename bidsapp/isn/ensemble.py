@@ -1,6 +1,7 @@
 """What is kept of an analysis to score new people: the folds' models together, and the networks."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ class Ensemble:
     def score(self, maps: Rows, design: Design, device: str) -> tuple[pd.DataFrame, np.ndarray]:
         """The members' mean predictions and mean loadings (people, networks)."""
         rows, tables = np.arange(len(design)), []
-        self._check(design)
+        self._require_known_levels(design)
         loadings = np.zeros((len(rows), len(self.offsets)))
         for member in self.members.values():
             for block, table, saliency, _ in member.score(maps, design, rows, choose_device(device)):
@@ -57,18 +58,13 @@ class Ensemble:
                 loadings[block] += saliency @ self.unmixing / len(self.members)
         return pd.concat(tables).groupby(level=0).mean(), loadings - self.offsets
 
-    def _check(self, design: Design) -> None:
-        """Refuse what would be left unadjusted in silence. A rare level need be known to only one member."""
-        adjustments = [member.adjustment for member in self.members.values()]
-        if any(adjustment.description["sites"] for adjustment in adjustments) and not any(design.site):
-            raise DataError("The model harmonises sites, and these people's sites are not given.")
-        faults = []
-        for adjustment in adjustments:
-            try:
-                return adjustment.require_known_levels(design)
-            except DataError as fault:
-                faults.append(fault)
-        raise faults[0]
+    def _require_known_levels(self, design: Design) -> None:
+        """A rare level need be known to only one member."""
+        *others, last = self.members.values()
+        for member in others:
+            with suppress(DataError):
+                return member.adjustment.require_known_levels(design)
+        last.adjustment.require_known_levels(design)
 
     def save(self, folder: Path, description: dict[str, Any]) -> None:
         for name, member in self.members.items():

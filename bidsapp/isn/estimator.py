@@ -1,6 +1,7 @@
 """The analysis as a scikit-learn estimator."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -203,7 +204,12 @@ class SalientNetworks(TransformerMixin, BaseEstimator):
         (count, volume), voxels = volumes_of(X, self.mask), self.ensemble_.voxels
         with TemporaryDirectory(prefix="neurolatent-") as name:
             maps = _stored(voxels, count, volume, Path(name))
-            return self.ensemble_.score(maps, Design.of(count, **design), self.device)
+            table, loadings = self.ensemble_.score(maps, Design.of(count, **design), self.device)
+        if left := int((table["harmonised"] == 0).sum()):
+            warnings.warn(
+                f"{left} maps have no site that the model knows, and are not harmonised.", stacklevel=3
+            )
+        return table, loadings
 
 
 def _stored(voxels: Voxels, count: int, volume: Callable[[int], Volume], folder: Path) -> Rows:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from bidsapp.isn.subspace import Subspace
 
-_MAX_FACTORS = 128
+_FEW_FACTORS, _MAX_FACTORS = 24, 128
 _MAX_VOXELS = 5000
 _N_ITERATIONS = 30
 
@@ -29,7 +29,7 @@ class Factors(nn.Module):
     def fit(cls, subspace: Subspace) -> "Factors":
         """Probabilistic PCA, whose noise is the first eigenvalue left out, rotated to sparse patterns."""
         values = torch.from_numpy(subspace.eigenvalues)
-        count = max(1, min(_MAX_FACTORS, len(values) // 3))
+        count = max(1, min(_MAX_FACTORS, len(values) // 3), min(_FEW_FACTORS, 2 * len(values) // 3))
         factors = cls(count, subspace.maps.shape[1])
         factors.axes.copy_(torch.from_numpy(subspace.back_project(np.eye(count))))
         signal = (values[:count] - values[count:][:1].sum())[:, None]

@@ -16,6 +16,7 @@ from bidsapp.cohort.adjust import Adjustment, Rows
 from bidsapp.cohort.design import Design
 from bidsapp.cohort.splits import assign_folds
 from bidsapp.cohort.storage import load_model, nest, save_model, unnest
+from bidsapp.errors import DataError
 from bidsapp.isn.alexnet import AlexNet, fit_alexnet
 from bidsapp.isn.compact import N_MEMBERS, PATHS, CompactNet, fit_compact
 from bidsapp.isn.nuisance import flexible_basis
@@ -111,6 +112,8 @@ def fit_model(
     residual = y - nuisance @ (nuisance.T @ y)
     scale = max(residual.std(), 1e-3 * y.std())
     subspace = principal_components(adjusted)
+    if subspace.eigenvalues.sum() <= 1e-10 * np.sum(subspace.mean**2):
+        raise DataError("Everyone has the same grey-matter map, once sites and covariates are removed.")
     ridge = fit_ridge(subspace.scores, residual / scale, nuisance, design.family, rng)
 
     target = torch.tensor(residual / scale, dtype=torch.float32, device=device)

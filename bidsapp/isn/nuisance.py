@@ -6,11 +6,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import SplineTransformer
+from sklearn.tree import DecisionTreeRegressor
 
 from bidsapp.cohort.design import Design, encode, learn_coding
 
 _MAX_KNOTS = 12
 _PEOPLE_PER_COLUMN = 5
+_MAX_LEAVES, _PEOPLE_PER_LEAF = 8, 20
 
 
 def flexible_basis(design: Design, rows: np.ndarray | None = None) -> np.ndarray:
@@ -32,9 +34,20 @@ def flexible_basis(design: Design, rows: np.ndarray | None = None) -> np.ndarray
     return np.column_stack([*terms, *curves, *products])
 
 
-def with_flexible_covariates(design: Design) -> Design:
-    """A design whose `nuisance` spans the flexible basis."""
-    return replace(design, covariates=pd.DataFrame(flexible_basis(design)).rename(columns=str))
+def with_flexible_covariates(design: Design, y: np.ndarray) -> Design:
+    """A design whose `nuisance` spans the flexible basis, and the leaves of a small tree fitted to `y`.
+
+    The leaves follow what splines cannot, such as a diagnosis that is given from a certain age.
+    """
+    basis = flexible_basis(design)
+    if not design.covariates.columns.empty:
+        n_leaves = int(np.clip(len(y) // _PEOPLE_PER_LEAF, 2, _MAX_LEAVES))
+        tree = DecisionTreeRegressor(
+            max_leaf_nodes=n_leaves, min_samples_leaf=_PEOPLE_PER_COLUMN, random_state=0
+        )
+        leaves = tree.fit(design.nuisance(), y).apply(design.nuisance())
+        basis = np.column_stack([basis, leaves[:, None] == np.unique(leaves)[1:]])
+    return replace(design, covariates=pd.DataFrame(basis).rename(columns=str))
 
 
 def _curve(values: np.ndarray, rows: np.ndarray, n_columns: int) -> np.ndarray:

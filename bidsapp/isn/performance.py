@@ -78,7 +78,8 @@ def figures(
     if column == "median":  # It varies only from fold to fold, which must not count as a prediction.
         values |= dict.fromkeys(values.keys() - {"mae"}, np.zeros(len(predicted)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        return {name: measure(observed, values[name], weights) for name, measure in measures(binary).items()}
+        drawn = {name: measure(observed, values[name], weights) for name, measure in measures(binary).items()}
+    return {name: np.where(np.isfinite(draws), draws, np.nan) for name, draws in drawn.items()}
 
 
 def compare_models(predictions: pd.DataFrame, family: np.ndarray, binary: bool, seed: int) -> pd.DataFrame:
@@ -94,7 +95,7 @@ def compare_models(predictions: pd.DataFrame, family: np.ndarray, binary: bool, 
         row: dict[str, object] = {"model": model}
         differences = {f"{name}_difference": draws["network"][name] - values for name, values in own.items()}
         for name, values in (own | differences).items():
-            low, high = pd.Series(values[1:]).replace([np.inf, -np.inf], np.nan).quantile([0.025, 0.975])
+            low, high = pd.Series(values[1:]).quantile([0.025, 0.975])
             row |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
         rows.append(row)
     return pd.DataFrame(rows)

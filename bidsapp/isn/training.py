@@ -100,7 +100,7 @@ def _train(network: Regressor, task: Task, batch_size: int, rate: float, n_epoch
     best, best_epoch = Trained(network, y, np.inf, curve), 0
     for epoch in range(1, n_epochs + 1):
         network.train()
-        batches = np.array_split(rows[torch.randperm(len(rows)).numpy()], max(1, len(rows) // batch_size))
+        batches = np.array_split(rows[torch.randperm(len(rows)).numpy()], -(-len(rows) // batch_size))
         training_mae = (
             torch.stack([training_step(network, optimiser, task, b) for b in batches]).mean().item()
         )

@@ -86,7 +86,7 @@ def choose_order(
 ) -> tuple[Comparison, pd.DataFrame]:
     """The comparison at the order that is set or that scores best, and a row for each order tried.
 
-    An order scores the fourth power of the reproducibility of each network that the halves agree on and that
+    An order scores the sixth power of the reproducibility of each network that the halves agree on and that
     tells something of the target which the others do not. So one whole network beats two fair fragments.
     """
     if not len(whole.axes):
@@ -106,7 +106,7 @@ def choose_order(
                 "n_supported": supported.sum(),
                 "mean_reproducibility": comparison.reproducibility.mean(),
                 "least_reproducibility": comparison.reproducibility.min(),
-                "score": np.sum(comparison.reproducibility[supported] ** 4) - _COST_OF_AN_ORDER * order,
+                "score": np.sum(comparison.reproducibility[supported] ** 6) - _COST_OF_AN_ORDER * order,
             }
         )
     table = pd.DataFrame(rows)
@@ -175,6 +175,7 @@ def _correlations(half: Half, loadings: np.ndarray) -> tuple[np.ndarray, np.ndar
     basis = linalg.orth(half.design.nuisance())
     columns = np.column_stack([half.y, loadings])
     residuals = (columns - basis @ (basis.T @ columns)).T
+    residuals *= residuals.std(axis=1, keepdims=True) > 1e-6 * columns.std(axis=0)[:, None]
     matrix = correlations(residuals, residuals)
     precision = np.linalg.inv(matrix + 1e-6 * np.eye(len(matrix)))
     return matrix[0, 1:], -precision[0, 1:] / np.sqrt(precision[0, 0] * precision.diagonal()[1:])

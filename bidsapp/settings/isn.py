@@ -18,14 +18,14 @@ class IsnSettings(Section):
     n_repeats: PositiveInt = Field(1, description="Repetitions of the cross-validation, each with new folds")
     leave_site_out: bool = Field(False, description="Make each site one fold, in place of n_folds")
     n_halvings: PositiveInt = Field(3, description="Divisions of the people into two disjoint halves")
-    batch_size: tuple[Annotated[int, Field(ge=2)], ...] = Field(
+    batch_size: tuple[Annotated[int, Field(ge=4)], ...] = Field(
         (32,), min_length=1, description="Batch sizes; of several, each model takes the best in validation"
     )
     learning_rate: tuple[PositiveFloat, ...] = Field(
         (0.01,), min_length=1, description="Learning rates; of several, each model takes the best likewise"
     )
     max_epochs: Auto | PositiveInt = Field(
-        "auto", description="The most epochs of training; auto is 500 for the AlexNet"
+        "auto", description="Epochs; auto is 8 for convolution, 30 for factors, up to 500 for the AlexNet"
     )
     saliency: Literal["contribution", "voxel_contribution", "gradient"] = Field(
         "contribution",

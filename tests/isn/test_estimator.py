@@ -103,10 +103,10 @@ def test_two_classes_get_probabilities_and_their_own_names(cohort, images):
 
 def test_the_papers_decomposition_keeps_its_order_over_repeated_folds(cohort, images):
     settings = {"n_repeats": 2, "learning_rate": (0.003, 0.01), "max_epochs": 4}
-    estimator = quick(preset="paper", model="compact", settings=settings).fit(
+    estimator = quick(preset="paper", model="compact", n_networks=4, settings=settings).fit(
         images[:60], cohort.table["score"][:60]
     )
-    assert estimator.tables_["loadings"].shape == (60, 10) and estimator.networks_img_.shape[3] == 10
+    assert estimator.tables_["loadings"].shape == (60, 4) and estimator.networks_img_.shape[3] == 4
     assert len(estimator.tables_["folds"]) == 6
 
 
@@ -158,5 +158,20 @@ def test_wrong_arguments_are_refused(cohort, images):
         quick().fit(cohort.smoothed(), y)
     with pytest.raises(DataError, match="at least 30"):
         quick().fit(images[:20], y[:20])
+    with pytest.raises(DataError, match="same grey-matter map"):
+        quick().fit(images[:1] * 160, y)
     with pytest.raises(UsageError, match="n_fold"):
         quick(settings={"n_fold": 3}).fit(images, y)
+
+
+def test_a_step_in_a_declared_covariate_gives_no_network(cohort):
+    old = (cohort.table["age"] > 71).to_numpy()
+    maps = cohort.smoothed() - 20 * old[:, None, None, None] * cohort.truth()[0]
+    estimator = quick(mask=nib.Nifti1Image(cohort.grey.data, cohort.grey.affine))
+    assert estimator.fit(maps, old, covariates=cohort.table["age"]).summary_["n_reproducible"] == 0
+
+
+def test_people_from_an_unknown_site_are_scored_with_a_warning(cohort, images):
+    estimator = quick().fit(images[:45], cohort.table["score"][:45], site=cohort.table["scanner"][:45])
+    with pytest.warns(UserWarning, match="2 maps have no site"):
+        assert np.isfinite(estimator.predict(images[-2:], site=["D", "D"])).all()
