@@ -22,7 +22,7 @@ FIGURES = "figures"
 SECTION = f"{FIGURES}/section.html"
 PAGE_RECORD = "page.json"
 
-BIDSIGNORE = ("*.html", GROUP, FIGURES, "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
+BIDSIGNORE = ("*.html", GROUP, FIGURES, "*_boldref.*", "*_xfm.*", "*_morph.*", "*_timeseries.*", "*_relmat.*")
 
 
 def participant_page(output_dir: Path, participant_id: str) -> Path:
