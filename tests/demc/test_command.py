@@ -10,6 +10,7 @@ from bidsapp.demc import DEMC
 from bidsapp.errors import DataError
 from bidsapp.files import read_json
 from bidsapp.inputs.modalities import read_modality
+from bidsapp.outputs.dataset import describe_dataset
 from bidsapp.outputs.names.demc import TABLES, table_file
 from bidsapp.outputs.names.participant import visit_file
 from bidsapp.outputs.tables import read_back
@@ -208,6 +209,7 @@ def write_product(out, visit, kind, content, head_size, **entities):
 @pytest.mark.parametrize("n_scanned", [80, 10])
 def test_participant_level_tables_with_later_visits(n_scanned, neurolatent, bids_dir, tmp_path):
     rng, out = np.random.default_rng(0), tmp_path / "out"
+    describe_dataset(out)
     subtype, regions = np.arange(80) % 2, [f"ctx-lh-region{i}" for i in range(20)]
     for person, session in [*((i, "1") for i in range(80)), (0, "2"), (1, "2")]:
         visit, head = Visit.from_labels(f"{person:02}", session), rng.normal(1500, 150)
