@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from bidsapp.cohort.design import MIN_PEOPLE, Design
 from bidsapp.demc.description import confound_table, profile_table
@@ -23,6 +24,9 @@ from bidsapp.demc.sample import Sample
 from bidsapp.demc.verdict import Evidence, judge
 from bidsapp.errors import DataError, UsageError, some
 from bidsapp.settings.demc import PAPER, DemcSettings
+
+# As on the command line. The matrices are small, and the pools of numpy, scipy and torch only fight.
+_one_thread = ThreadpoolController().wrap(limits=1)
 
 
 class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
@@ -62,6 +66,7 @@ class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Base
         self.settings = settings
         self.random_state = random_state
 
+    @_one_thread
     def fit(self, X: Any, y: Any = None, *, controls: Any = None, **people: Any) -> Self:  # noqa: ARG002
         """`controls` is a pair of an `X` and its keywords, for reference people who are not clustered."""
         settings, seed = self._settings(), self.random_state
@@ -76,6 +81,7 @@ class DEMC(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, Base
         self.profiles_ = profile_table(fit.model, fit.people, self.labels_)
         return self
 
+    @_one_thread
     def assess(self, X: Any, *, confounds: Any = None, controls: Any = None, **people: Any) -> Evidence:
         """The verdict on the clusters, from what was given to `fit`. It is saved with the model.
 
@@ -198,20 +204,22 @@ def _named(X: Any, known: list[str]) -> dict[str, Any]:
 
 
 def _table(name: str, values: Any, columns: list[str] | None) -> pd.DataFrame:
+    """One block of float32: a frame read from a file has a block for each column, and is slow to work on."""
     if np.ndim(values) != 2:
         raise DataError(f"{name} must have the shape (people, features), not {np.shape(values)}.")
+    frame = pd.DataFrame(values, copy=False)
     try:
-        table = pd.DataFrame(values).astype(np.float32).reset_index(drop=True)
+        numbers = frame.to_numpy(np.float32, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} holds something that is not a number: {error}.") from error
     if isinstance(values, pd.DataFrame) or columns is None:
-        columns = [str(column) for column in table.columns]
-    elif len(columns) != table.shape[1]:
+        columns = [str(column) for column in frame.columns.tolist()]
+    elif len(columns) != frame.shape[1]:
         raise DataError(
-            f"The model was fitted on {len(columns)} features of {name}, but got {table.shape[1]}."
+            f"The model was fitted on {len(columns)} features of {name}, but got {frame.shape[1]}."
         )
-    if len(set(columns)) < len(columns):
+    if frame.columns.has_duplicates:
         raise DataError(
-            f"{name} has several columns named {some(set(table.columns[table.columns.duplicated()]))}."
+            f"{name} has several columns named {some(frame.columns[frame.columns.duplicated()])}."
         )
-    return table.set_axis(columns, axis=1)
+    return pd.DataFrame(numbers, columns=columns, copy=False)
