@@ -30,6 +30,9 @@ _UPRIGHT = Grid((128, 128, 128), from_matvec(np.diag([1.5, 1.85, 1.7]), [-95.25,
 _BROAD = 20.0
 """The sigma, in mm, of the local mean that stands in for the bias field until there is a segmentation."""
 _PITCHES = np.radians([0, -35, 35])
+_HALF_TURNS = [np.diag(signs) for signs in ([1.0, -1, -1], [-1.0, 1, -1], [-1.0, -1, 1])]
+"""Tried so that a wrong header is noticed: a warp can make even a reversed brain look like the template."""
+_MOST_DEGREES = 110
 
 
 class Brain(NamedTuple):
@@ -45,6 +48,7 @@ def find_brain(t1w: Volume) -> Brain:
     fixed, region = _target()
     moving = strip(head, rough)
     first = register_linear(fixed, moving, "rigid", mask=region, starts=_starts(rough), spacings=(10,))
+    _require_stated_orientation(first.matrix)
     mask = _predict(head, _UPRIGHT.moved(first.matrix))
     final = register_linear(fixed, strip(head, mask), "affine", mask=region, starts=[first.matrix])
     return Brain(mask, final.matrix)
@@ -65,6 +69,15 @@ def template_brain() -> Volume:
     """The template as `strip` leaves a scan, so that the two can be compared."""
     brain = template("brain")
     return strip(brain, Volume(brain.data > 0, brain.affine))
+
+
+def _require_stated_orientation(to_scan: np.ndarray) -> None:
+    turn = to_scan[:3, :3] / np.cbrt(np.linalg.det(to_scan[:3, :3]))
+    if (degrees := np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1)))) > _MOST_DEGREES:
+        raise DataError(
+            f"What it holds fits the template best when turned by {degrees:.0f} degrees. Either it is not a "
+            "whole T1-weighted brain, or the header's orientation is wrong and left cannot be told from right."
+        )
 
 
 @cache
@@ -115,7 +128,7 @@ def _whole_view(grid: Grid, size: int) -> Grid:
 def _starts(mask: Volume) -> list[np.ndarray]:
     """The template with the mask's centre and size, along the scanner's axes, or the voxels' and nodding."""
     left, _, right = np.linalg.svd(mask.affine[:3, :3])
-    turns = [np.eye(3), *(left @ right @ euler2mat(x=pitch) for pitch in _PITCHES)]
+    turns = [np.eye(3), *(left @ right @ euler2mat(x=pitch) for pitch in _PITCHES), *_HALF_TURNS]
     standard = template("mask")
     sizes = [volume.data.sum() * Grid.of(volume).voxel_ml for volume in (mask, standard)]
     scale, here, there = np.cbrt(sizes[0] / sizes[1]), centre_of_mass(mask), centre_of_mass(standard)

@@ -20,12 +20,19 @@ class Pair(NamedTuple):
     """The prior odds of this mixture against a pure tissue, where the two tissues are equally likely."""
     spread: float
     """How far the share of a tissue strays from its prior probability, as a standard deviation."""
+    lean: tuple[float, float]
+    """Added to the brighter tissue's share, in the cerebral cortex and in other grey matter.
+
+    It is calibrated so that the volumes of grey and white matter agree with DLMUSE's.
+    """
 
 
-PAIRS = (Pair(CSF, GM, 12.0, 0.3), Pair(GM, WM, 12.0, 0.35), Pair(CSF, WM, 1.0, 1.0))
+PAIRS = (
+    Pair(CSF, GM, weight=12, spread=0.3, lean=(0.15, 0.15)),
+    Pair(GM, WM, weight=12, spread=0.25, lean=(0.2, 0)),
+    Pair(CSF, WM, weight=8, spread=1, lean=(0.15, 0.15)),
+)
 
-_LEAN = 0.14
-"""Added to the brighter tissue's share. Calibrated so that grey and white volumes agree with DLMUSE's."""
 _NOT_BRAIN = 0.1
 _SMALLEST_GAP = 0.02
 
@@ -37,6 +44,8 @@ class Intensities(NamedTuple):
     """Shape (3, n): that of grey matter differs between places."""
     deviations: Tensor
     """Shape (3,)."""
+    subcortical: Tensor
+    """Shape (n,): how far the grey matter here is that of the nuclei or the cerebellum, from 0 to 1."""
 
     def gap(self, pair: Pair) -> Tensor:
         return (self.means[pair.bright] - self.means[pair.dark]).clamp_(min=_SMALLEST_GAP)
@@ -79,7 +88,11 @@ def tissue_shares(values: Tensor, tissues: Tensor, model: Intensities) -> Tensor
 def _brighter_share(values: Tensor, tissues: Tensor, model: Intensities, pair: Pair) -> Tensor:
     """Within a mixture: what the intensity says and what the priors say, each weighted by its precision."""
     gap = model.gap(pair)
-    seen = (values - model.means[pair.dark]) / gap + _LEAN
+    seen = (
+        (values - model.means[pair.dark]) / gap
+        + pair.lean[0]
+        + (pair.lean[1] - pair.lean[0]) * model.subcortical
+    )
     expected = tissues[pair.bright] / (tissues[pair.bright] + tissues[pair.dark])
     noise = model.deviations[[pair.dark, pair.bright]].square().mean()
     return seen.lerp_(expected, noise / (noise + (pair.spread * gap).square())).clamp_(0, 1)

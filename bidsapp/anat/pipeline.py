@@ -48,7 +48,8 @@ def process_t1w(t1w: Volume) -> Anatomy:
     quality.require_t1_contrast(brain, found.to_scan)
     warps = normalise(brain, found.to_scan, native)
 
-    mask = _widened(found.mask, Grid.of(head))
+    widened = _widened(found.mask, Grid.of(head))
+    mask = Volume(widened.data > 0.5, head.affine)
     box = bounding_box(mask, 4)
     inside = crop(head, box)
     segmentation = segment(inside, mask.data[box], warps.from_template)
@@ -58,10 +59,11 @@ def process_t1w(t1w: Volume) -> Anatomy:
     corrected = _corrected(head, segmentation.log_bias)
     to_spm = warps.to_template.on(SPM_GRID)
     warped, modulated = to_spm.apply(corrected), modulate(shares["GM"], to_spm)
-    measures = quality.measure(head, found.to_scan, segmentation, shares, to_spm, warped)
+    measures = quality.measure(crop(corrected, box), found.to_scan, segmentation, shares, to_spm, warped)
 
     if head.data.shape != native.shape:
-        corrected, mask = _corrected(scan, segmentation.log_bias), _widened(found.mask, native)
+        mask = Volume(regrid(widened, native, "border").data > 0.5, native.affine)
+        corrected = _corrected(scan, segmentation.log_bias)
     return Anatomy(corrected, mask, _on_native_grid(shares, mask), *warps, warped, modulated, measures)
 
 
@@ -90,9 +92,8 @@ def _standardised(t1w: Volume) -> Volume:
 
 
 def _widened(probability: Volume, grid: Grid) -> Volume:
-    """The network's mask and about 0.7 mm more, which takes in the voxels that the pia crosses."""
-    soft = Volume(blur(tensor(probability.data), 1).numpy(), probability.affine)
-    return Volume(regrid(soft, grid).data > 0.35, grid.affine)
+    """Over 0.5 in the network's mask and for about 0.7 mm round it, which takes in the voxels at the pia."""
+    return regrid(Volume(blur(tensor(probability.data), 1).numpy() * (0.5 / 0.35), probability.affine), grid)
 
 
 def _corrected(scan: Volume, log_bias: Volume) -> Volume:

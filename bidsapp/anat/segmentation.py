@@ -73,7 +73,7 @@ class _Fit(NamedTuple):
     def at(self, voxels: _Voxels) -> Intensities:
         means = self.means[:, None].repeat(1, len(voxels.values))
         means[GM] += self.structures @ voxels.structures
-        return Intensities(means, self.deviations)
+        return Intensities(means, self.deviations, voxels.structures.sum(0))
 
 
 def segment(t1w: Volume, mask: np.ndarray, from_template: Warp) -> Segmentation:
@@ -110,7 +110,7 @@ def _fit(voxels: _Voxels) -> tuple[_Fit, Tensor]:
 
 
 def _near_peak(values: Tensor, means: Tensor) -> Tensor:
-    """The weights of a mean shift. With so many mixed voxels, the likelihood's own estimate drifts with noise."""
+    """Weights for a mean shift: among so many mixed voxels, the likelihood's estimate drifts with noise."""
     width = (_PEAK_WIDTH * (means[WM] - means[CSF])).clamp(min=0.01)
     return ((values - means[GM]) / width).square_().mul_(-0.5).clamp_(min=-30).exp_()
 

@@ -56,8 +56,8 @@ def simulate_head(
 ) -> Head:
     """One person's head. `seed` sets the anatomy; with `session`, it sets the pose, bias and noise.
 
-    `atrophy` is the share of grey matter that turns to CSF, from the outside in, in each named Desikan-Killiany
-    region.
+    `atrophy` is the share of grey matter that turns to CSF, from the outside in, in each named
+    Desikan-Killiany region.
     `individuality` scales the differences in size and shape (3% and 1.5 mm), and `pose` those in position
     (4 degrees and 3 mm); all are standard deviations, as are `bias` and `noise`, in shares of white matter.
     """

@@ -54,7 +54,7 @@ def open_image(path: Path) -> nib.Nifti2Image:
         hint = " It is a link whose content has not been fetched (datalad get)." if path.is_symlink() else ""
         raise MissingInputError(f"{path.name} does not exist.{hint}")
     with reading(path):
-        stored = nib.load(path)
+        stored = nib.load(path, mmap=False)
         if not isinstance(stored, SpatialImage) or stored.get_data_dtype().kind not in "iuf":
             raise DataError(f"{path.name} does not hold one real number for each voxel.")
         _check_shape(path, stored.shape)
@@ -70,7 +70,7 @@ def load_volume(path: Path) -> Volume:
     if math.prod(image.shape[3:]) != 1:
         raise DataError(f"{path.name} has shape {image.shape}, where one 3D volume is needed.")
     with reading(path):
-        data = np.array(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
+        data = np.asarray(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
     data[~np.isfinite(data)] = 0
     return Volume(data, image.affine)
 

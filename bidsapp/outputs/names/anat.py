@@ -14,5 +14,6 @@ MEASURES = {
     "cnr": Column("The difference between grey and white matter, over the spread within them"),
     "coverage": Column("The share of the template's brain that the image holds"),
     "cut_area": Column("White matter that borders on the edge of the image or on blank space", "cm^2"),
+    "background": Column("The intensity of the air round the head, as a share of white matter's"),
     "elongation": Column("The affine alignment's largest stretch over its smallest"),
 }
