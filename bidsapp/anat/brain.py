@@ -76,7 +76,7 @@ def _require_stated_orientation(to_scan: np.ndarray) -> None:
     if (degrees := np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1)))) > _MOST_DEGREES:
         raise DataError(
             f"What it holds fits the template best when turned by {degrees:.0f} degrees. Either it is not a "
-            "whole T1-weighted brain, or the header's orientation is wrong and left cannot be told from right."
+            "whole T1-weighted brain, or its header's orientation is wrong, and with it left and right."
         )
 
 

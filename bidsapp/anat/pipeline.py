@@ -13,7 +13,7 @@ from bidsapp.errors import DataError
 from bidsapp.spatial.grids import SPM_GRID, Grid, bounding_box, crop
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import blur, coarsened, regrid, tensor
-from bidsapp.spatial.template import TISSUES
+from bidsapp.spatial.template import TISSUES, Tissue
 from bidsapp.spatial.warps import Warp
 
 FINEST = 1.0
@@ -26,7 +26,7 @@ class Anatomy(NamedTuple):
     corrected: Volume
     """The scan without its bias field, with white matter at 1. On the scan's grid, as are the next two."""
     mask: Volume
-    tissues: dict[str, Volume]
+    tissues: dict[Tissue, Volume]
     """The share of each voxel that is GM, WM and CSF; they add up to the mask."""
     to_template: Warp
     from_template: Warp
@@ -101,7 +101,7 @@ def _corrected(scan: Volume, log_bias: Volume) -> Volume:
     return Volume(np.multiply(gain, scan.data, out=gain), scan.affine)
 
 
-def _on_native_grid(shares: dict[str, Volume], mask: Volume) -> dict[str, Volume]:
+def _on_native_grid(shares: dict[Tissue, Volume], mask: Volume) -> dict[Tissue, Volume]:
     box = bounding_box(mask)
     inside = crop(mask, box)
     grey, white = (regrid(shares[name], Grid.of(inside)).data for name in ("GM", "WM"))

@@ -17,7 +17,7 @@ from bidsapp.errors import DataError
 from bidsapp.spatial.grids import SPM_GRID, Grid
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import regrid, sample, tensor, transformed
-from bidsapp.spatial.template import TISSUES, template
+from bidsapp.spatial.template import TISSUES, Tissue, template
 from bidsapp.spatial.warps import Warp
 
 
@@ -48,9 +48,9 @@ def require_t1_contrast(brain: Volume, to_scan: np.ndarray) -> None:
     grey, white = (_median_where(template(name), brain, to_scan) for name in ("GM", "WM"))
     if white <= grey:
         raise DataError(
-            f"It does not look like a T1-weighted brain: white matter is {white / max(grey, 1e-6):.2f} times as bright as "
-            "grey matter, where it should be brighter. It may be a T2w or FLAIR image, only part of a brain, "
-            "or no head at all."
+            f"It does not look like a T1-weighted brain: white matter is {white / max(grey, 1e-6):.2f} times "
+            "as bright as grey matter, where it should be brighter. It may be a T2w or FLAIR image, only "
+            "part of a brain, or no head at all."
         )
 
 
@@ -58,7 +58,7 @@ def measure(
     corrected: Volume,
     to_scan: np.ndarray,
     segmentation: Segmentation,
-    shares: dict[str, Volume],
+    shares: dict[Tissue, Volume],
     to_spm: Warp,
     warped: Volume,
 ) -> dict[str, float]:

@@ -16,7 +16,7 @@ from bidsapp.errors import UsageError, nearest
 from bidsapp.spatial.grids import SPM_GRID, Grid
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import blur, grid_points, regrid, tensor, transformed
-from bidsapp.spatial.template import TISSUES, template
+from bidsapp.spatial.template import TISSUES, Tissue, template
 from bidsapp.spatial.warps import Warp
 
 T1W_CONTRAST = (0.62, 1.0, 0.2)
@@ -36,7 +36,7 @@ class Head(NamedTuple):
     """A scan, and the truth about it on the same grid."""
 
     t1w: Volume
-    tissues: dict[str, Volume]
+    tissues: dict[Tissue, Volume]
     """The share of each voxel that is GM, WM and CSF."""
     from_template: Warp
     """Its `apply` brings anything in template space, such as an atlas, onto this head."""

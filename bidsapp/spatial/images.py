@@ -20,6 +20,7 @@ MAX_VOXELS = 512**3
 MAX_VALUES = 2**32
 """In all the volumes of a series."""
 
+_MM_CODE = 2
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _UNREADABLE = (OSError, EOFError, ValueError, OverflowError, zlib.error, ImageFileError, HeaderDataError)
 
@@ -60,7 +61,7 @@ def open_image(path: Path) -> nib.Nifti2Image:
         _check_shape(path, stored.shape)
         image = nib.Nifti2Image(stored.dataobj, _affine_in_mm(path, stored))
         image.header.set_zooms(image.header.get_zooms()[:3] + tuple(np.abs(stored.header.get_zooms()[3:])))
-        image.header["xyzt_units"] = nib.nifti1.unit_codes["mm"] | _unit_codes(stored) & 0b111000
+        image.header["xyzt_units"] = _MM_CODE | _unit_codes(stored) & 0b111000
     return image
 
 
