@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -37,7 +38,7 @@ class PoolPlugin(MultiProcPlugin):
         return future.result() if future.done() else None
 
     def _clean_queue(self, jobid: int, graph: Any, result: Any = None) -> Any:
-        if result is None:
+        if isinstance(sys.exception(), BrokenProcessPool):
             raise self._lost_worker(self.procs[jobid].title)
         return super()._clean_queue(jobid, graph, result)
 

@@ -125,11 +125,13 @@ class Scheduler:
 
     def _fault_of(self, node_name: str) -> NeurolatentError:
         fault_file = self._scratch / f"{node_name}.fault"
-        if not fault_file.exists():
-            return NeurolatentError("Its job ended without a result. It may have run out of time or memory.")
-        if not (content := fault_file.read_bytes()):
-            return OutputError(f"Cannot write in {self._scratch.parent}: the disk is full.")
-        return pickle.loads(content)
+        if fault_file.exists() and (content := fault_file.read_bytes()):
+            return pickle.loads(content)
+        try:  # nipype's own files, or the fault's, may be what did not fit.
+            (self._scratch / "room").write_bytes(bytes(2**20))
+        except OSError as error:
+            return OutputError(f"Cannot write in {self._scratch.parent}: {error.strerror}.")
+        return NeurolatentError("Its job ended without a result. It may have run out of time or memory.")
 
     def _build_graph(self, steps: list[Step]) -> tuple[Any, dict[str, Step]]:
         from nipype import Node, Workflow
