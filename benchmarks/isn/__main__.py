@@ -4,6 +4,7 @@ from benchmarks.isn import cohorts, ixi, scale, speed
 run_targets(
     "isn",
     cohorts.planted,
+    cohorts.planted_again,
     cohorts.shuffled,
     cohorts.confounded,
     ixi.age,

@@ -1,4 +1,4 @@
-"""Cohorts whose answer is known. None of these seeds was used in choosing the method's settings."""
+"""Cohorts whose answer is known."""
 
 import time
 from pathlib import Path
@@ -49,8 +49,17 @@ def _recovery(cohort: PlantedCohort, fitted: SalientNetworks) -> dict[str, Any]:
 
 def planted(_data: Path, _folder: Path) -> dict[str, Any]:
     """Five cohorts of 1,000 people: each planted network against its match, and prediction against ridge."""
+    return _five_cohorts(first_seed=1)
+
+
+def planted_again(_data: Path, _folder: Path) -> dict[str, Any]:
+    """The same five designs, with networks in other places."""
+    return _five_cohorts(first_seed=11)
+
+
+def _five_cohorts(first_seed: int) -> dict[str, Any]:
     results = {}
-    for seed, (count, effect) in enumerate(_DESIGNS, 1):
+    for seed, (count, effect) in enumerate(_DESIGNS, first_seed):
         cohort = plant_networks(1000, count, effect, seed=seed)
         fitted, figures = _fit(_images(cohort), cohort.table["score"])
         results[f"{count} {effect}"] = figures | _recovery(cohort, fitted)

@@ -15,8 +15,8 @@ from bidsapp.cohort.adjust import Rows
 from bidsapp.isn.space import z_score
 from bidsapp.isn.subspace import Subspace, principal_components, spectrum
 
-ACTIVE_SHARE = 0.95
-SAME_LOADINGS = 0.7
+_ACTIVE_SHARE = 0.95
+_SAME_LOADINGS = 0.5
 _N_STARTS = 5
 _MAX_SAMPLES = 10_000
 
@@ -63,7 +63,7 @@ class Networks:
 
 def active_dimension(eigenvalues: np.ndarray) -> int:
     """Equation 4: how many leading eigenvectors hold 95% of the variance."""
-    return int(np.searchsorted(np.cumsum(eigenvalues), ACTIVE_SHARE * eigenvalues.sum())) + 1
+    return int(np.searchsorted(np.cumsum(eigenvalues), _ACTIVE_SHARE * eigenvalues.sum())) + 1
 
 
 def reduce_saliency(saliency: Rows, rank: int, over_people: bool) -> Reduction:
@@ -119,7 +119,7 @@ def _skewness(sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def join_fragments(networks: Networks) -> Networks:
     """Make one network of components whose loadings go together, as when an ICA parts left from right."""
     loadings = networks.loadings
-    n_groups, group_of = connected_components(np.abs(correlations(loadings.T, loadings.T)) > SAME_LOADINGS)
+    n_groups, group_of = connected_components(np.abs(correlations(loadings.T, loadings.T)) > _SAME_LOADINGS)
     groups = [group_of == group for group in range(n_groups)]
     parts = [loadings[:, group] @ networks.coefficients[group] for group in groups]
     leading = np.array([np.linalg.svd(part, full_matrices=False)[2][0] for part in parts])

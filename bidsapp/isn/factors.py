@@ -9,6 +9,7 @@ from bidsapp.isn.subspace import Subspace
 _FEW_FACTORS, _MAX_FACTORS = 24, 128
 _MAX_VOXELS = 5000
 _N_ITERATIONS = 30
+_THRESHOLD = 0.7
 
 
 class Factors(nn.Module):
@@ -61,7 +62,7 @@ def _sparsest(maps: Tensor, rotation: Tensor) -> Tensor:
     """Turn the maps towards their soft-thresholded selves. Unlike varimax, this parts maps that overlap."""
     for _ in range(_N_ITERATIONS):
         turned = rotation.T @ maps
-        threshold = turned.square().mean(dim=1, keepdim=True).sqrt()
+        threshold = _THRESHOLD * turned.square().mean(dim=1, keepdim=True).sqrt()
         rotation = _nearest_rotation(maps, turned - turned.clamp(-threshold, threshold))
     return rotation
 

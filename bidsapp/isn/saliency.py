@@ -23,13 +23,14 @@ def contribution(gradient: Tensor, smoothed: Tensor, deviation: Tensor, factors:
     """The smoothed gradient times the map's deviation from the training mean; each (people, voxels).
 
     With `factors`, what each factor adds to the prediction is summed first, then spread over that factor's
-    own pattern. Anatomy that the network only cancels out then contributes nothing, rather than two large
-    terms of opposite sign.
+    own territory: where its pattern exceeds its mean size. Anatomy that the network only cancels out then
+    contributes nothing, rather than two large terms of opposite sign.
     """
     if factors is None:
         return smoothed * deviation
     scores, patterns = factors(deviation), factors.patterns()
-    territories = functional.normalize(patterns).square()
+    sizes = patterns.abs()
+    territories = functional.normalize(functional.relu(sizes - sizes.mean(dim=1, keepdim=True)), p=1)
     return (scores * (gradient @ patterns.T)) @ territories + smoothed * (deviation - scores @ patterns)
 
 
