@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import Counter
+from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -134,13 +135,9 @@ def _read_atlas(name: str, image: Path, table: Path | None = None) -> Atlas:
 def _read_names(path: Path) -> dict[int, str]:
     """A name that several regions share is followed by each one's label."""
     try:
-        table = pd.read_csv(
-            path,
-            sep="," if path.suffix == ".csv" else "\t",
-            dtype=str,
-            keep_default_na=False,
-            encoding="utf-8-sig",
-        )
+        text = path.read_text(encoding="utf-8-sig")
+        separator = max("\t,;", key=text.partition("\n")[0].count)
+        table = pd.read_csv(StringIO(text), sep=separator, dtype=str, keep_default_na=False)
         table = table.rename(columns=lambda column: column.strip().lower())
         names = table["name" if "name" in table else "label"].str.strip()
         regions = {int(index): name for index, name in zip(table["index"], names, strict=True) if int(index)}

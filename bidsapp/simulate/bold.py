@@ -17,10 +17,10 @@ from bidsapp.simulate.heads import Head
 from bidsapp.spatial.grids import Grid, bounding_box, resample
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import blur, regrid, tensor
-from bidsapp.spatial.template import SPACE, Atlas, packaged_atlas, template
+from bidsapp.spatial.template import SPACE, Atlas, Tissue, packaged_atlas, template
 from bidsapp.visits import Visit
 
-BOLD_CONTRAST = {"GM": 1000.0, "WM": 780.0, "CSF": 1300.0}
+BOLD_CONTRAST: dict[Tissue, float] = {"GM": 1000.0, "WM": 780.0, "CSF": 1300.0}
 
 
 class SimulatedRun(NamedTuple):
