@@ -10,7 +10,7 @@ from bidsapp.cli.parser import Parser
 from bidsapp.errors import NeurolatentError, UsageError
 
 _PEOPLE = 80
-_VOXEL_SIZE = 2.5
+_VOXEL_SIZE = 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
