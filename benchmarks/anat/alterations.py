@@ -40,12 +40,3 @@ def shrunk(t1w: Volume, structure: np.ndarray, loss: float) -> Volume:
         0
     )
     return Volume(data, t1w.affine)
-
-
-def eroded(t1w: Volume, structure: np.ndarray, loss: float, fluid: float) -> Volume:
-    """The structure with this share of its volume, at its surface, turned to the intensity `fluid`."""
-    surface = structure & ~ndimage.binary_erosion(structure)
-    share = loss * structure.sum() / surface.sum()
-    return Volume(
-        np.where(surface, t1w.data + share * (fluid - t1w.data), t1w.data).astype(np.float32), t1w.affine
-    )

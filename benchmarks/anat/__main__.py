@@ -1,0 +1,161 @@
+"""``python -m benchmarks.anat``"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.anat import alterations, race, scoring
+from benchmarks.harness import neurolatent, run_targets
+from bidsapp.anat.pipeline import Anatomy, process_t1w
+from bidsapp.anat.quality import millilitres
+from bidsapp.anat.regions import ATLAS, regional_volumes
+from bidsapp.files import read_json, sidecar
+from bidsapp.outputs.names.participant import visit_file
+from bidsapp.spatial.grids import SPM_GRID, Grid
+from bidsapp.spatial.images import load_volume
+from bidsapp.spatial.smoothing import smooth
+from bidsapp.spatial.template import TISSUES, packaged_atlas
+from bidsapp.spatial.warps import read_warp
+from bidsapp.visits import Visit
+
+_HEAD = Path("head1mm/sub-01/anat/sub-01_T1w.nii.gz")
+_FORREST = Path("forrest/sub-02/anat/sub-02_T1w.nii.gz")
+
+
+def speed_1mm(data: Path, scratch: Path) -> dict[str, Any]:
+    """Eight copies of head1mm. The peer does two, and its time after start-up is taken four times."""
+    folder = scratch / "head1mm"
+    ours = race.run_product(folder, {f"sub-{i}": data / _HEAD for i in range(8)})
+    race.run_peer(scratch, folder, [])  # Installs the peer, and brings its files into the disk cache.
+    start_up = race.run_peer(scratch, folder, [])
+    two = race.run_peer(scratch, folder, sorted(folder.glob("bids/sub-*/anat/*.nii.gz"))[:2])
+    peer = start_up + 4 * (two - start_up)
+    return {"seconds": ours.seconds / 8, "peer_seconds": peer / 8, "ratio": peer / ours.seconds}
+
+
+def speed_ixi(data: Path, scratch: Path) -> dict[str, Any]:
+    """Twelve IXI scans, by the product and by the peer."""
+    folder = scratch / "twelve"
+    scans = {person: scoring.ixi_t1w(data, person) for person in _twelve(data)}
+    ours = race.run_product(folder, scans)
+    race.run_peer(scratch, folder, [])
+    peer = race.run_peer(scratch, folder, list(scans.values()))
+    return {"seconds": ours.seconds / 12, "peer_seconds": peer / 12, "ratio": peer / ours.seconds}
+
+
+def against_peer(data: Path, scratch: Path) -> dict[str, Any]:
+    """Dice and subcortical overlap of both, from what speed_ixi wrote."""
+    folder, people = scratch / "twelve", _twelve(data)
+    race.run_peer(scratch, folder, [scoring.ixi_labels(data, person) for person in people])
+    ours = [scoring.tissue_dice(data, person, _tissues(folder / "product", person)) for person in people]
+    theirs = [
+        scoring.tissue_dice(data, person, [folder / "peer" / person / f"{name}.nii.gz" for name in TISSUES])
+        for person in people
+    ]
+    warped = [
+        read_warp(visit_file(folder / "product", Visit(person), "to_template"))
+        .on(SPM_GRID)
+        .apply(load_volume(scoring.ixi_labels(data, person)), order=0)
+        for person in people
+    ]
+    peer_warped = [load_volume(folder / "peer" / person / "labels.nii.gz") for person in people]
+    return {
+        "dice": pd.DataFrame(ours).mean().to_dict(),
+        "peer_dice": pd.DataFrame(theirs).mean().to_dict(),
+        "overlap": scoring.overlap([labels.data for labels in warped]),
+        "peer_overlap": scoring.overlap([labels.data for labels in peer_warped]),
+    }
+
+
+def memory(data: Path, scratch: Path) -> dict[str, Any]:
+    """The whole command's peak on the 0.7 mm scan alone."""
+    return {"peak_gb": race.run_product(scratch / "forrest", {"sub-02": data / _FORREST}).peak_gb}
+
+
+def process_ixi(data: Path, scratch: Path) -> dict[str, Any]:
+    """The participant level of all IXI scans, for accuracy."""
+    return {"seconds": neurolatent(data / "ixi", scratch / "ixi", "participant").seconds}
+
+
+def accuracy(data: Path, scratch: Path) -> dict[str, Any]:
+    """Dice, kept volume, folds and exclusions in the 119 scans, from what process_ixi wrote."""
+    table = pd.DataFrame({p: _score(data, scratch / "ixi", p) for p in scoring.scored_people(data)}).T
+    table.to_csv(scratch / "accuracy.tsv", sep="\t")
+    people = pd.read_csv(data / "ixi" / "participants.tsv", sep="\t", index_col="participant_id")
+    return {
+        "n": len(table),
+        "mean_dice": table[["GM", "WM"]].mean().to_dict(),
+        "lowest_dice": table[["GM", "WM"]].min().to_dict(),
+        "largest_volume_change": table["kept"].sub(1).abs().max(),
+        "smallest_jacobian": table["jacobian"].min(),
+        "excluded": int(table["excluded"].sum()),
+        "gm_fraction_with_age": table["gm_fraction"].corr(people["age"]),
+    }
+
+
+def rescan(data: Path, _scratch: Path) -> dict[str, Any]:
+    """Heads moved by cubic and by linear interpolation, with new noise and a new bias field."""
+    figures = {}
+    for name, path in _heads(data).items():
+        scan = load_volume(path)
+        before = process_t1w(scan)
+        first = smooth(before.modulated, 12).data
+        for order in (3, 1):
+            after = process_t1w(alterations.rescanned(scan, seed=10 + order, order=order))
+            second = smooth(after.modulated, 12).data
+            figures[f"{name}, order {order}"] = {
+                "r": np.corrcoef(first[first > 0.1], second[first > 0.1])[0, 1],
+                "volume_change": after.measures["gm_volume"] / before.measures["gm_volume"] - 1,
+            }
+    return figures
+
+
+def hippocampus(data: Path, _scratch: Path) -> dict[str, Any]:
+    """The loss in the table of volumes, as a share of that planted in the left hippocampus."""
+    figures = {}
+    for name, path in _heads(data).items():
+        scan = load_volume(path)
+        before = process_t1w(scan)
+        labels = before.from_template.on(Grid.of(scan)).apply(packaged_atlas(ATLAS).labels, order=0)
+        for loss in (0.1, 0.2):
+            after = process_t1w(alterations.shrunk(scan, labels.data == 17, loss))
+            figures[f"{name}, {loss:.0%}"] = ((1 - _hippocampi(after) / _hippocampi(before)) / loss).to_dict()
+    return figures
+
+
+def _twelve(data: Path) -> list[str]:
+    return scoring.scored_people(data)[::10]
+
+
+def _heads(data: Path) -> dict[str, Path]:
+    return {"head1mm": data / _HEAD} | {person: scoring.ixi_t1w(data, person) for person in _twelve(data)[:3]}
+
+
+def _tissues(output_dir: Path, person: str) -> list[Path]:
+    return [visit_file(output_dir, Visit(person), "tissue", tissue=name) for name in TISSUES]
+
+
+def _score(data: Path, output_dir: Path, person: str) -> dict[str, float]:
+    tissues, modulated = _tissues(output_dir, person), visit_file(output_dir, Visit(person), "modulated")
+    metadata = read_json(sidecar(modulated))
+    return (
+        scoring.tissue_dice(data, person, tissues)
+        | metadata["Measures"]
+        | {
+            "kept": millilitres(load_volume(modulated)) / millilitres(load_volume(tissues[0])),
+            "jacobian": read_warp(visit_file(output_dir, Visit(person), "to_template")).jacobian().min(),
+            "excluded": float(bool(metadata["Exclude"])),
+        }
+    )
+
+
+def _hippocampi(anatomy: Anatomy) -> pd.Series:
+    return pd.Series(regional_volumes(anatomy.modulated))[["Left-Hippocampus", "Right-Hippocampus"]]
+
+
+if __name__ == "__main__":
+    run_targets(
+        "anat", speed_1mm, speed_ixi, against_peer, memory, process_ixi, accuracy, rescan, hippocampus
+    )
