@@ -98,4 +98,4 @@ def _fitted_with(result_dir: Path) -> dict[str, Any]:
     earlier = read_settings_file(result_dir / SETTINGS)
     people = earlier.get("people", {})
     kept = {key: people[key] for key in ("target", "covariates", "site", "categorical") if key in people}
-    return {"people": kept, "func": earlier.get("func", {})}
+    return {"analysis": earlier.get("analysis", []), "people": kept, "func": earlier.get("func", {})}

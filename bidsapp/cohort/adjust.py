@@ -64,7 +64,7 @@ class Adjustment:
     def apply(self, features: np.ndarray, design: Design) -> np.ndarray:
         """Adjusted float32 features, shape (people, features)."""
         adjusted = np.array(features, dtype=np.float32)
-        if sites := self.description["sites"]:
+        if np.isin(design.site, sites := self.description["sites"]).any():
             kept = encode(_kept(design), self.description["kept"]).astype(np.float32)
             for index, site in enumerate(sites):
                 at = np.flatnonzero(design.site == site)

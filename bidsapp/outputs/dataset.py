@@ -17,6 +17,7 @@ from bidsapp.outputs.names import dataset as names
 from bidsapp.visits import Visit
 
 _TOOL = "neurolatent"
+_RESULTS = ("sub-*", "mri", "fsaverage", "*.nii", "*.nii.gz")
 
 
 def check_folders(bids_dir: Path, output_dir: Path) -> None:
@@ -30,7 +31,7 @@ def check_folders(bids_dir: Path, output_dir: Path) -> None:
     if output_dir.exists() and not output_dir.is_dir():
         raise OutputError(f"The output folder {output_dir} is a file.")
     # Listed before the description is looked for: a job running beside this one writes that first.
-    results = [path.name for path in output_dir.glob("sub-*")]
+    results = [path.name for pattern in _RESULTS for path in output_dir.glob(pattern)]
     if (description := output_dir / names.DESCRIPTION).exists():
         content = read_json(description)
         makers = content.get("GeneratedBy") or [content.get("PipelineDescription") or content]
@@ -51,8 +52,10 @@ def describe_dataset(output_dir: Path) -> None:
     existing = read_json(path) if path.exists() else {}
     if existing.get("GeneratedBy") != description["GeneratedBy"]:
         write_json(path, description | existing | {"GeneratedBy": description["GeneratedBy"]})
-    if not (output_dir / ".bidsignore").exists():
-        write_text(output_dir / ".bidsignore", "\n".join(names.BIDSIGNORE) + "\n")
+    ignore = output_dir / ".bidsignore"
+    own = ignore.read_text(encoding="utf-8").splitlines() if ignore.exists() else []
+    if not set(own).issuperset(names.BIDSIGNORE):
+        write_text(ignore, "\n".join(dict.fromkeys([*own, *names.BIDSIGNORE])) + "\n")
 
 
 @contextmanager

@@ -11,14 +11,13 @@ from bidsapp.files import read_json, sidecar
 from bidsapp.outputs.names.participant import FILES, any_name
 from bidsapp.visits import Visit, natural_order
 
-ANATOMICAL = ("smoothed", "morphometry")
-FUNCTIONAL = ("connectome", "clean_bold")
-TITLES = {
+KINDS = {
     "smoothed": "grey-matter maps",
     "morphometry": "regional measures",
     "connectome": "connectomes",
     "clean_bold": "clean BOLD series",
 }
+"""The results that the group level reads, and what to call them."""
 
 
 class Product(NamedTuple):
@@ -47,9 +46,9 @@ def find_files(output_dir: Path, visit: Visit, kinds: Iterable[str]) -> dict[str
     return found
 
 
-def read_products(output_dir: Path, visit: Visit, kinds: Iterable[str]) -> dict[str, Product]:
+def read_products(output_dir: Path, visit: Visit) -> dict[str, Product]:
     """A file without its sidecar is unfinished, and does not count."""
-    files = find_files(output_dir, visit, kinds)
+    files = find_files(output_dir, visit, KINDS)
     return {k: Product(path, read_json(sidecar(path))) for k, path in files.items() if sidecar(path).exists()}
 
 
@@ -64,7 +63,7 @@ def usable_files(products: Mapping[Visit, Mapping[str, Product]], kind: str) -> 
     if len(by_pipeline) > 1:
         groups = "; ".join(f"{name} for {some(visits)}" for name, visits in by_pipeline.items())
         raise DataError(
-            f"The {TITLES[kind]} were not all made alike: {groups}. "
+            f"The {KINDS[kind]} were not all made alike: {groups}. "
             "Rerun the participant level with the same options, or choose one group with --participant-label."
         )
     return {visit: product.path for visit, product in usable.items()}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from bidsapp.demc.verdict import ALPHA, MIN_STABILITY
 from bidsapp.files import write_text
 from bidsapp.outputs.names import dataset as names
-from bidsapp.outputs.products import TITLES
+from bidsapp.outputs.products import KINDS
 from bidsapp.reports.pages import render
 from bidsapp.reports.results import Result
 
@@ -29,7 +29,7 @@ def write_citation(output_dir: Path, results: Sequence[Result]) -> Methods:
     def cite(key: str) -> str:
         return _in_text(cited.setdefault(key, known[key]))
 
-    made = {(TITLES[kind], how) for result in results for kind, how in result.cohort["pipelines"].items()}
+    made = {(KINDS[kind], how) for result in results for kind, how in result.cohort["pipelines"].items()}
     text = render(
         "methods.txt",
         cite=cite,

@@ -10,7 +10,7 @@ import pandas as pd
 from bidsapp.outputs.dataset import read_failures
 from bidsapp.outputs.names.dataset import FIGURES, participant_page
 from bidsapp.outputs.names.participant import FILES, visit_file
-from bidsapp.outputs.products import ANATOMICAL, FUNCTIONAL, find_files, list_visits, read_products
+from bidsapp.outputs.products import find_files, list_visits, read_products
 from bidsapp.outputs.tables import read_back
 from bidsapp.reports import connectomes
 from bidsapp.reports.figures import BLUE, RED, YELLOW, Gallery, journal_style
@@ -36,9 +36,7 @@ def draw_participant_page(output_dir: Path, participant_id: str) -> None:
 
 
 def _section(gallery: Gallery, visit: Visit) -> dict[str, Any]:
-    sidecars = [
-        p.metadata for p in read_products(gallery.output_dir, visit, ANATOMICAL + FUNCTIONAL).values()
-    ]
+    sidecars = [p.metadata for p in read_products(gallery.output_dir, visit).values()]
     measures = {
         name: (name, value, *(own["MeasureColumns"][name].get(key) or "" for key in ("Units", "Description")))
         for own in sidecars

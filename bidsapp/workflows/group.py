@@ -2,29 +2,22 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import tomli_w
 
 from bidsapp.cohort.storage import describe_model
-from bidsapp.errors import MissingInputError, NoMatchError, Problems, UsageError, some
+from bidsapp.errors import Problems, UsageError, some
 from bidsapp.files import read_json, sidecar, write_json, write_text
-from bidsapp.inputs.features import assign_sessions, read_features
-from bidsapp.inputs.phenotypes import Phenotypes
 from bidsapp.outputs import records
-from bidsapp.outputs.dataset import read_failures
 from bidsapp.outputs.names import dataset as names
-from bidsapp.outputs.products import ANATOMICAL, FUNCTIONAL, list_visits, read_products, usable_files
-from bidsapp.outputs.quality import tabulate_quality, write_quality
 from bidsapp.outputs.tables import Column, write_table
 from bidsapp.settings import Settings
 from bidsapp.visits import Visit
 from bidsapp.workflows.demc import plan_demc, plan_demc_apply
-from bidsapp.workflows.group_ica import plan_group_ica
+from bidsapp.workflows.gathering import gather_study
 from bidsapp.workflows.isn import plan_isn, plan_isn_apply
 from bidsapp.workflows.reports import draw_group_page
 from bidsapp.workflows.scheduler import Scheduler
@@ -38,7 +31,7 @@ def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: S
         draw_group_page(output_dir, scheduler, afresh=True)
         return
     problems = Problems()
-    study = _gather(bids_dir, output_dir, settings, problems)
+    study = gather_study(bids_dir, output_dir, settings, problems)
     plans: list[tuple[Plan, Settings]] = []
     for planner, own_settings in _planners(study):
         with problems.noting():
@@ -64,62 +57,6 @@ def run_group(bids_dir: Path, output_dir: Path, settings: Settings, scheduler: S
     problems.raise_any()
     if not settings.run.array_task:
         print(f"Report: {output_dir / names.GROUP_PAGE}")
-
-
-def _gather(bids_dir: Path, output_dir: Path, settings: Settings, problems: Problems) -> Study:
-    """Read everything that the analyses choose from, and write quality.tsv."""
-    inputs = settings.inputs
-    kinds = ANATOMICAL if inputs.anat_only else ANATOMICAL + FUNCTIONAL
-    imaged, failures = list_visits(output_dir), read_failures(output_dir)
-    products = {visit: read_products(output_dir, visit, kinds) for visit in filter(inputs.selects, imaged)}
-    quality = tabulate_quality(products, {v: reasons for v, reasons in failures.items() if inputs.selects(v)})
-    if not settings.run.dry_run:
-        write_quality(output_dir, quality, products)
-    if not (imaged or failures or inputs.features):
-        raise MissingInputError(
-            f"{output_dir} holds no results yet. Run the participant level first, or give --features."
-        )
-    phenotypes = Phenotypes(
-        bids_dir, inputs.phenotypes, [*imaged, *failures], inputs.missing_values, problems
-    )
-    features = {}
-    for name, path in inputs.features.items():
-        with problems.noting():
-            features[name] = read_features(path, phenotypes)
-    if len(features) < len(inputs.features):
-        _note_column_faults(Study(output_dir, settings, phenotypes, {}, quality, {}), problems)
-        problems.raise_any()
-    features = {name: _selected(frame, settings) for name, frame in assign_sessions(features, imaged).items()}
-    phenotypes.listed = [p for p in phenotypes.listed if inputs.selects_participant(p)]
-    asked = {f"sub-{label}" for label in inputs.participant_label}
-    if absent := sorted(asked - phenotypes.people.known):
-        raise NoMatchError(f"There are no results or features of {some(absent)}.")
-    if not (len(quality) or any(map(len, features.values()))):
-        raise NoMatchError(
-            "No participant's results or features pass --participant-label and --session-label."
-        )
-    usable: dict[str, dict[Visit, Path]] = {kind: {} for kind in ANATOMICAL + FUNCTIONAL}
-    for kind in kinds:
-        with problems.noting():
-            usable[kind] = usable_files(products, kind)
-    if any(kind in own for own in products.values() for kind in kinds if not usable[kind]):
-        problems.raise_any()
-    study = Study(output_dir, settings, phenotypes, usable, quality, features)
-    if settings.func.connectome != "ica":
-        return study
-    steps, connectomes = plan_group_ica(output_dir, usable["clean_bold"], settings)
-    return replace(study, products=usable | {"connectome": connectomes}, needs=tuple(steps))
-
-
-def _selected(features: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    return features[[settings.inputs.selects(Visit(*ids)) for ids in features.index]]
-
-
-def _note_column_faults(study: Study, problems: Problems) -> None:
-    """With a feature table unreadable, the other tables can still be checked for everyone listed."""
-    for target in study.settings.people.target or [None] if study.phenotypes.listed else []:
-        with problems.noting():
-            study.people(map(Visit, study.phenotypes.listed), target)
 
 
 def _planners(study: Study) -> Iterator[tuple[Callable[[], Plan], Settings]]:

@@ -10,6 +10,7 @@ from bidsapp.errors import DataError, NeurolatentError, NoMatchError, some
 from bidsapp.inputs.dataset import RawVisit, index, link_view, list_participants, list_sessions
 from bidsapp.inputs.validation import validate
 from bidsapp.outputs.dataset import log_failures
+from bidsapp.outputs.products import read_products
 from bidsapp.settings import Settings
 from bidsapp.visits import Visit, natural_order
 from bidsapp.workflows.anat import plan_anatomy
@@ -55,6 +56,12 @@ def run_participants(
     for visit in {*steps, *faults}:
         log_failures(output_dir, visit, {what: str(fault) for what, fault in faults.get(visit, {}).items()})
     draw_participant_pages(output_dir, sorted({v.participant_id for v in (*steps, *faults)}), scheduler)
+    for visit in steps:
+        reasons = (product.metadata.get("Exclude") for product in read_products(output_dir, visit).values())
+        for reason in dict.fromkeys(filter(None, reasons)):
+            log.warning(
+                "%s fails a quality check, and the group level will leave that part out. %s", visit, reason
+            )
     _conclude(len({*steps, *faults}), faults)
 
 
