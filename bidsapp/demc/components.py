@@ -10,6 +10,7 @@ NARROW = 12
 
 _LEAST_NOISE = 0.1
 _FILLING_PASSES = 5
+_MOST_EMPHASIS, _MOST_EMPHASISED, _KINSHIP = 2.0, 500, 0.5
 
 
 class Components(NamedTuple):
@@ -28,13 +29,14 @@ class Components(NamedTuple):
 
         As in factor analysis, a second pass weighs each feature by what the first left unexplained.
         """
-        first = cls._weighted(features, np.ones(features.shape[1], np.float32), most, n_iter=2)
         if features.shape[1] <= NARROW:
-            return first
-        left = features.var(axis=0) - first.spread**2 @ first.axes**2 * features.shape[1]
+            return cls._weighted(features, np.ones(features.shape[1], np.float32), most, n_iter=2)
+        emphasis = _emphasis(features)
+        first = cls._weighted(features, emphasis, most, n_iter=2)
+        left = features.var(axis=0) - first.spread**2 @ first.axes**2 / first.weights**2
         noise = left / np.maximum(1 - np.square(first.axes).sum(axis=0), 0.1)
         floor = max(_LEAST_NOISE * float(np.median(noise)), 1e-4)
-        return cls._weighted(features, np.maximum(noise, floor) ** -0.5, most, n_iter=5)
+        return cls._weighted(features, emphasis / np.sqrt(np.maximum(noise, floor)), most, n_iter=5)
 
     @classmethod
     def _weighted(cls, features: np.ndarray, weights: np.ndarray, most: int, n_iter: int) -> "Components":
@@ -67,3 +69,22 @@ class Components(NamedTuple):
         for _ in range(_FILLING_PASSES):
             np.copyto(filled, self.scores(filled) @ patterns, where=missing)
         return filled
+
+
+def _emphasis(features: np.ndarray) -> np.ndarray:
+    """A weight above one for features that look two-peaked together, as under focal atrophy.
+
+    A few regions hold too little variance to make a component by themselves. Kurtosis less squared skewness
+    less one is 2 for a Gaussian and 0 for two points, and skew alone does not lower it. A feature without a
+    correlated fellow is passed over: one measure with two peaks is more often a fault than a subtype.
+    """
+    n_people, squares = len(features), np.square(features)
+    third, fourth = (np.einsum("ij,ij->j", squares, each) / n_people for each in (features, squares))
+    variance = np.maximum(squares.mean(axis=0), 1e-6)
+    shape = np.where(variance > 0.1, np.maximum(fourth / variance**2 - third**2 / variance**3 - 1, 1e-3), 2)
+    wanted = np.clip(np.log(np.median(shape) / shape) * np.sqrt(n_people / 6) - 0.5, 1, _MOST_EMPHASIS)
+    chosen = np.argsort(shape)[: min(np.sum(wanted > 1), _MOST_EMPHASISED)]
+    n_alike = np.sum(np.abs(features[:, chosen].T @ features[:, chosen]) > _KINSHIP * n_people, axis=1)
+    emphasis = np.ones(len(shape), np.float32)
+    emphasis[chosen[n_alike > 1]] = wanted[chosen[n_alike > 1]]
+    return emphasis

@@ -15,7 +15,7 @@ _MOST_PEOPLE = 2000
 _N_NEIGHBOURS = 10
 _N_CUTS, _N_SEEDS = 8, 8
 _GAP_LEVEL = 0.1
-_CHARGE = 1.5
+_CHARGE = 1.35
 
 
 class Candidate(NamedTuple):
@@ -185,9 +185,12 @@ def _charge(centres: np.ndarray, shares: np.ndarray, n_people: int) -> float:
 
     Six clusters in a plane need only two axes, and the other three are charged no more than they gained.
     """
+    n_dimensions = centres.shape[1]
     between = np.linalg.svdvals(centres * np.sqrt(shares)[:, None])[: len(shares) - 1] ** 2
     gained = -n_people * np.log(np.maximum(1 - between, 1e-6)) / 2
-    return np.minimum(gained, _CHARGE * centres.shape[1]).sum() + (len(shares) - 1) * np.log(n_people)
+    return np.minimum(gained, _CHARGE * n_dimensions * n_people / max(n_people - n_dimensions, 1)).sum() + (
+        len(shares) - 1
+    ) * np.log(n_people)
 
 
 def _distinct(white: np.ndarray, halvings: Partitions, count: int) -> tuple[np.ndarray, np.ndarray]:
