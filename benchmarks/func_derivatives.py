@@ -89,7 +89,7 @@ def real_layouts(data: Path, folder: Path) -> dict[str, Any]:
         steps = _plan(source, output=fresh(folder / "freesurfer"))
         run_here(steps)
         visit = Visit(steps[0].name.split()[0])
-        path, metadata = read_products(folder / "freesurfer", visit, ["morphometry"])["morphometry"]
+        path, metadata = read_products(folder / "freesurfer", visit)["morphometry"]
         figures[metadata["Pipeline"]] = {"people": len(steps)} | read_back(path).count().to_dict()
     return figures
 

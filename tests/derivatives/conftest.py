@@ -1,6 +1,6 @@
 import pytest
 
-from bidsapp.outputs.products import TITLES, read_products
+from bidsapp.outputs.products import read_products
 from bidsapp.settings import Settings
 from bidsapp.workflows.derivatives import plan_derivatives
 from bidsapp.workflows.steps import run_here
@@ -24,6 +24,6 @@ def read_in(tmp_path, plan):
     def products(*folders, **tables):
         planned = plan(*folders, **tables)
         run_here(step for kinds in planned.values() for steps in kinds.values() for step in steps)
-        return {str(visit): read_products(tmp_path / "out", visit, TITLES) for visit in planned}
+        return {str(visit): read_products(tmp_path / "out", visit) for visit in planned}
 
     return products

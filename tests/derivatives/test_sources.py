@@ -6,7 +6,7 @@ import pytest
 from bidsapp.errors import DataError, MissingInputError, UsageError
 from bidsapp.inputs.derivatives.sources import open_source
 from bidsapp.inputs.validation import validator_errors
-from bidsapp.outputs.products import TITLES, read_products
+from bidsapp.outputs.products import read_products
 from bidsapp.simulate.derivatives import (
     describe,
     template_grid,
@@ -103,5 +103,5 @@ def test_what_is_read_in_is_valid_bids(tmp_path, neurolatent, bids_dir):
     write_fmriprep_run(tmp_path / "fmriprep", Visit("sub-2"), 0, grid, 30)
     folders = [tmp_path / name for name in ("cat12", "freesurfer", "fmriprep")]
     assert neurolatent(bids_dir, tmp_path / "out", "participant", "--save-bold", "-d", *folders) == 0
-    assert len(read_products(tmp_path / "out", visit, TITLES)) == 4
+    assert len(read_products(tmp_path / "out", visit)) == 4
     assert validator_errors(tmp_path / "out", tmp_path) == []
