@@ -1,5 +1,6 @@
 """``python -m benchmarks.anat``"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.anat import alterations, race, scoring
-from benchmarks.harness import neurolatent, run_targets
+from benchmarks.harness import measure, neurolatent, run_targets
 from bidsapp.anat.pipeline import Anatomy, process_t1w
 from bidsapp.anat.quality import millilitres
 from bidsapp.anat.regions import ATLAS, regional_volumes
@@ -22,6 +23,11 @@ from bidsapp.visits import Visit
 
 _HEAD = Path("head1mm/sub-01/anat/sub-01_T1w.nii.gz")
 _FORREST = Path("forrest/sub-02/anat/sub-02_T1w.nii.gz")
+_APPLY_IN_ANTS = """
+import ants, sys
+fixed, moving = map(ants.image_read, sys.argv[1:3])
+ants.image_write(ants.apply_transforms(fixed, moving, [sys.argv[3]]), sys.argv[4])
+"""
 
 
 def speed_1mm(data: Path, scratch: Path) -> dict[str, Any]:
@@ -67,6 +73,22 @@ def against_peer(data: Path, scratch: Path) -> dict[str, Any]:
         "overlap": scoring.overlap([labels.data for labels in warped]),
         "peer_overlap": scoring.overlap([labels.data for labels in peer_warped]),
     }
+
+
+def ants_reads_warps(data: Path, scratch: Path) -> dict[str, Any]:
+    """How well ANTs, given the transforms that speed_ixi wrote, repeats our resampling in each direction."""
+    person = _twelve(data)[0]
+    path = partial(visit_file, scratch / "twelve" / "product", Visit(person))
+    figures = {}
+    for kind, source, target in (
+        ("to_template", scoring.ixi_t1w(data, person), path("modulated")),
+        ("from_template", path("modulated"), scoring.ixi_t1w(data, person)),
+    ):
+        result = scratch / f"{kind}.nii"
+        measure(race.peer_interpreter(scratch), "-c", _APPLY_IN_ANTS, target, source, path(kind), result)
+        ours = read_warp(path(kind)).on(Grid.of(load_volume(target))).apply(load_volume(source))
+        figures[kind] = np.corrcoef(ours.data.ravel(), load_volume(result).data.ravel())[0, 1]
+    return figures
 
 
 def memory(data: Path, scratch: Path) -> dict[str, Any]:
@@ -157,5 +179,14 @@ def _hippocampi(anatomy: Anatomy) -> pd.Series:
 
 if __name__ == "__main__":
     run_targets(
-        "anat", speed_1mm, speed_ixi, against_peer, memory, process_ixi, accuracy, rescan, hippocampus
+        "anat",
+        speed_1mm,
+        speed_ixi,
+        against_peer,
+        ants_reads_warps,
+        memory,
+        process_ixi,
+        accuracy,
+        rescan,
+        hippocampus,
     )

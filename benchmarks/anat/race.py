@@ -32,16 +32,25 @@ def run_product(folder: Path, scans: Mapping[str, Path]) -> Usage:
     return neurolatent(folder / "bids", folder / "product", "participant", "--nprocs", CORES)
 
 
+def peer_interpreter(scratch: Path) -> Path:
+    return peer_python(scratch / "ants", "torch==2.13.0", "antspyx", "deepbet==1.0.2")
+
+
 def run_peer(scratch: Path, folder: Path, images: Sequence[Path]) -> float:
     """The seconds that one single-threaded process on each core takes for these images."""
-    python = peer_python(scratch / "ants", "torch==2.13.0", "antspyx", "deepbet==1.0.2")
     templates = scratch / "templates"
     if not (templates / "brain.nii").exists():
         for part in (*TISSUES, "brain"):
             write_volume(templates / f"{part}.nii", resample(template(part), SPM_GRID))
     (folder / "tmp").mkdir(parents=True, exist_ok=True)
     environment = [f"{name}=1" for name in _THREADS] + [f"TMPDIR={folder / 'tmp'}"]
-    command = [python, "-P", Path(__file__).with_name("peer.py"), templates, folder / "peer"]
+    command = [
+        peer_interpreter(scratch),
+        "-P",
+        Path(__file__).with_name("peer.py"),
+        templates,
+        folder / "peer",
+    ]
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
         list(
