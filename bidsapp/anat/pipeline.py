@@ -80,7 +80,7 @@ def _check_grid(grid: Grid) -> None:
 def _standardised(t1w: Volume) -> Volume:
     """Free of the scanner's scale, of a negative background and of spikes. Zero stays zero: not measured."""
     sparse = t1w.data[::3, ::3, ::3]
-    if (measured := sparse[sparse != 0].astype(float)).size < 1000 or np.ptp(measured) == 0:
+    if (measured := sparse[sparse != 0].astype(float)).size < 100 or np.ptp(measured) == 0:
         raise DataError("No brain was found: the image is empty or uniform.")
     low, high = np.quantile(measured, [0.005, 0.995])
     low = min(low, 0)
