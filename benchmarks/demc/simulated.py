@@ -66,7 +66,7 @@ def subtypes_peer(_data: Path, scratch: Path) -> dict[str, Any]:
 def power(_data: Path, _scratch: Path) -> dict[str, Any]:
     """Of nine cohorts with 2, 3 or 4 subtypes, how many pass the gap test, by size and separation."""
     figures: dict[str, dict[str, int]] = {}
-    for n_people, separation in product((60, 100, 200, 400, 1000), (4, 5, 6, 8)):
+    for n_people, separation in product((60, 100, 200, 400, 1000), (4, 5, 6, 8, 12)):
         cohorts = (
             planted(
                 2 + (i + i // 3) % 3,

@@ -16,6 +16,7 @@ MAX_GAP_RATIO = 0.75
 CONFOUNDED, NOTEWORTHY = 0.8, 0.3
 """Strengths of a confound, as a correlation or Cramér's V."""
 
+_FEW_PEOPLE = 200
 _CONSENSUS_BINS = 120
 _COUNTS = ["n_first", "n_between", "n_second"]
 _PAIR = ["cluster", "cluster_2"]
@@ -81,6 +82,8 @@ def judge(
     pairs = _pairs(resamples)
     faults = [trial["fault"] for trial in halves + resamples if trial["fault"]]
     supported, verdict = _conclude(p_value, clusters, pairs, confounds, min_share)
+    if p_value > ALPHA and fitted.sum() < _FEW_PEOPLE:
+        verdict += f" With only {fitted.sum()} people, the test misses all but the most distinct subtypes."
     if faults:
         verdict += f" {len(faults)} of {len(halves + resamples)} refits were not possible: {faults[0]}"
     tables = {

@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from bidsapp.demc import DEMC
 from bidsapp.demc.description import severity_table
-from bidsapp.simulate.subtypes import CONTINUA, continuum, planted
+from bidsapp.simulate.subtypes import CONTINUA, Cohort, continuum, planted
 
 QUICK = {"n_splits": 2, "n_rounds": 1}
 
@@ -40,6 +40,16 @@ def test_planted_subtypes_are_found_and_supported(k, layout, nuisance):
     assert (model.n_clusters_, evidence.supported) == (k, True)
     assert adjusted_rand_score(cohort.subtype, model.labels_) > 0.9
     assert evidence.tables["stability"]["n"].is_monotonic_decreasing
+
+
+def test_focal_atrophy_is_found_among_many_weak_factors():
+    rng, subtype = np.random.default_rng(0), np.arange(200) % 2
+    noise = rng.standard_normal((200, 300))
+    features = sum(np.roll(noise, shift, axis=1) for shift in range(4)) / 2
+    features[:, ::60] -= 3.5 * subtype[:, None]
+    model, evidence = assessed(Cohort({"volumes": features}, subtype))
+    assert evidence.supported
+    assert adjusted_rand_score(subtype, model.labels_) > 0.95
 
 
 def test_a_gap_does_not_vouch_for_more_clusters_than_there_are():
