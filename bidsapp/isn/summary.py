@@ -7,7 +7,7 @@ import pandas as pd
 
 from bidsapp.isn.performance import measures
 from bidsapp.isn.splits import Sample
-from bidsapp.isn.verdicts import LARGEST_USEFUL_R
+from bidsapp.isn.verdicts import LARGEST_USEFUL_R, NOT_FOUND
 
 
 def summarise(tables: Mapping[str, pd.DataFrame], sample: Sample, detectable_r: float) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def summarise(tables: Mapping[str, pd.DataFrame], sample: Sample, detectable_r: 
         "too_few_people": detectable_r > LARGEST_USEFUL_R,
         "classes": list(sample.classes),
     }
-    return summary | {"verdict": f"{_network_sentence(summary)} {_prediction_sentence(summary)}"}
+    return summary | {"verdict": f"{_network_sentence(summary, networks)} {_prediction_sentence(summary)}"}
 
 
 def summarise_scoring(tables: Mapping[str, pd.DataFrame], sample: Sample) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _prediction_sentence(figures: Mapping[str, Any], whom: str = "held-out peopl
     )
 
 
-def _network_sentence(summary: Mapping[str, Any]) -> str:
+def _network_sentence(summary: Mapping[str, Any], networks: pd.DataFrame) -> str:
     found, count = summary["n_reproducible"], summary["n_networks"]
     limit = f"a loading must correlate about {summary['detectable_r']:.2f} with the target to be seen"
     if found:
@@ -72,4 +72,7 @@ def _network_sentence(summary: Mapping[str, Any]) -> str:
         return (
             f"There are too few people ({summary['n']}) to tell whether any network is reproducible: {limit}."
         )
+    if (networks["verdict"] == NOT_FOUND).all():
+        best = networks["reproducibility"].max()
+        return f"No network is reproducible: disjoint halves agree on none (at best r = {best:.2f})."
     return f"No network is reproducible; {limit}."

@@ -22,7 +22,7 @@ from bidsapp.isn.decomposition import (
 from bidsapp.isn.space import z_score
 from bidsapp.settings.isn import IsnSettings
 
-REPRODUCIBLE, TOO_FEW = "reproducible", "too few people to tell"
+REPRODUCIBLE, TOO_FEW, NOT_FOUND = "reproducible", "too few people to tell", "not found in both halves"
 LARGEST_USEFUL_R = 0.5
 _COST_OF_AN_ORDER = 0.03
 _POWER = 0.8
@@ -135,7 +135,7 @@ def judge(comparison: Comparison, halves: Sequence[Half], settings: IsnSettings,
     reproducible = found & related & (min(half.freedom for half in halves) >= _LEAST_FREEDOM)
     verdicts = np.select(
         [reproducible, np.full(len(found), detectable_r(halves, settings) > LARGEST_USEFUL_R), ~found],
-        [REPRODUCIBLE, TOO_FEW, "not found in both halves"],
+        [REPRODUCIBLE, TOO_FEW, NOT_FOUND],
         "unrelated to the target",
     )
     return pd.DataFrame(
