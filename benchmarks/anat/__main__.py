@@ -10,14 +10,13 @@ import pandas as pd
 from benchmarks.anat import alterations, race, scoring
 from benchmarks.harness import measure, neurolatent, run_targets
 from bidsapp.anat.pipeline import Anatomy, process_t1w
-from bidsapp.anat.quality import millilitres
-from bidsapp.anat.regions import ATLAS, regional_volumes
+from bidsapp.anat.regions import regional_volumes
 from bidsapp.files import read_json, sidecar
 from bidsapp.outputs.names.participant import visit_file
-from bidsapp.spatial.grids import SPM_GRID, Grid
+from bidsapp.spatial.grids import SPM_GRID, Grid, millilitres
 from bidsapp.spatial.images import load_volume
 from bidsapp.spatial.smoothing import smooth
-from bidsapp.spatial.template import TISSUES, packaged_atlas
+from bidsapp.spatial.template import REGIONAL_ATLAS, TISSUES, packaged_atlas
 from bidsapp.spatial.warps import read_warp
 from bidsapp.visits import Visit
 
@@ -140,7 +139,7 @@ def hippocampus(data: Path, _scratch: Path) -> dict[str, Any]:
     for name, path in _heads(data).items():
         scan = load_volume(path)
         before = process_t1w(scan)
-        labels = before.from_template.on(Grid.of(scan)).apply(packaged_atlas(ATLAS).labels, order=0)
+        labels = before.from_template.on(Grid.of(scan)).apply(packaged_atlas(REGIONAL_ATLAS).labels, order=0)
         for loss in (0.1, 0.2):
             after = process_t1w(alterations.shrunk(scan, labels.data == 17, loss))
             figures[f"{name}, {loss:.0%}"] = ((1 - _hippocampi(after) / _hippocampi(before)) / loss).to_dict()

@@ -14,7 +14,7 @@ from bidsapp.anat.brain import largest_piece
 from bidsapp.anat.mixture import GM, WM
 from bidsapp.anat.segmentation import Segmentation
 from bidsapp.errors import DataError
-from bidsapp.spatial.grids import SPM_GRID, Grid
+from bidsapp.spatial.grids import SPM_GRID, Grid, millilitres
 from bidsapp.spatial.images import Volume
 from bidsapp.spatial.sampling import regrid, sample, tensor, transformed
 from bidsapp.spatial.template import TISSUES, Tissue, template
@@ -97,10 +97,6 @@ def why_unusable(measures: dict[str, float]) -> str | None:
             bound = f"over {most:g}" if value > most else f"under {least:g}"
             reasons.append(f"{meaning} ({name} {value:.3g}, {bound})")
     return ". ".join(reasons) or None
-
-
-def millilitres(share: Volume) -> float:
-    return float(share.data.sum(dtype=float)) * Grid.of(share).voxel_ml
 
 
 def _median_where(probability: Volume, brain: Volume, to_scan: np.ndarray) -> float:

@@ -7,9 +7,8 @@ from scipy import ndimage
 
 from bidsapp.spatial.grids import SPM_GRID, Grid, resample
 from bidsapp.spatial.images import Volume
-from bidsapp.spatial.template import Atlas, packaged_atlas
+from bidsapp.spatial.template import REGIONAL_ATLAS, Atlas, packaged_atlas
 
-ATLAS = "DesikanKilliany"
 REACH = 6.0
 """How far a label of cortex is extended, in mm."""
 
@@ -26,7 +25,7 @@ def grey_regions() -> Atlas:
 
     The atlas's cortex is a thin ribbon that would miss half of a person's grey matter.
     """
-    atlas = packaged_atlas(ATLAS)
+    atlas = packaged_atlas(REGIONAL_ATLAS)
     regions = {
         label: name
         for label, name in atlas.regions.items()
@@ -38,7 +37,7 @@ def grey_regions() -> Atlas:
     )
     extended = labels[tuple(nearest)]
     extended[(distance > np.where(np.isin(extended, _NUCLEI), 0, REACH)) | np.isin(extended, _UNREPORTED)] = 0
-    return Atlas(ATLAS, Volume(extended, SPM_GRID.affine), regions)
+    return Atlas(REGIONAL_ATLAS, Volume(extended, SPM_GRID.affine), regions)
 
 
 def regional_volumes(modulated: Volume) -> dict[str, float]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from bidsapp.errors import DataError, some
 from bidsapp.files import read_json, sidecar
 from bidsapp.outputs.names.participant import FILES, any_name
+from bidsapp.outputs.tables import Columns
 from bidsapp.visits import Visit, natural_order
 
 KINDS = {
@@ -24,6 +25,16 @@ class Product(NamedTuple):
     path: Path
     metadata: dict[str, Any]
     """Its sidecar: Pipeline, Measures, MeasureColumns, and under Exclude the reason not to use it."""
+
+
+def product_metadata(
+    pipeline: str, measures: Mapping[str, float], columns: Columns, exclude: str | None
+) -> dict[str, Any]:
+    """What the group level reads from a product's sidecar."""
+    described = {
+        name: {"Description": columns[name].description, "Units": columns[name].units} for name in measures
+    }
+    return {"Pipeline": pipeline, "Measures": measures, "MeasureColumns": described, "Exclude": exclude}
 
 
 def list_visits(output_dir: Path, participant_id: str = "sub-*") -> list[Visit]:

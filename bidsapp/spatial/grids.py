@@ -66,3 +66,8 @@ def bounding_box(mask: Volume, margin: float = 0) -> tuple[slice, ...]:
 
 def crop(volume: Volume, box: tuple[slice, ...]) -> Volume:
     return Volume(np.ascontiguousarray(volume.data[box]), Grid.of(volume).cropped(box).affine)
+
+
+def millilitres(share: Volume) -> float:
+    """The volume of a map that holds the share of each voxel."""
+    return float(share.data.sum(dtype=float)) * Grid.of(share).voxel_ml

@@ -10,6 +10,8 @@ import numpy as np
 from bidsapp.spatial.images import Volume, load_volume
 
 SPACE = "MNI152NLin2009cAsym"
+REGIONAL_ATLAS = "DesikanKilliany"
+"""The atlas of the regional measures."""
 PACKAGED_ATLASES = ("DesikanKilliany", "HarvardOxford", "Schaefer100")
 Tissue = Literal["GM", "WM", "CSF"]
 TISSUES: tuple[Tissue, ...] = ("GM", "WM", "CSF")

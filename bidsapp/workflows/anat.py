@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from bidsapp.errors import DataError
-from bidsapp.files import atomic, sidecar, write_json
+from bidsapp.files import sidecar
 from bidsapp.outputs.images import write_volume
 from bidsapp.outputs.names.anat import MEASURES
 from bidsapp.outputs.names.participant import any_sidecar, visit_file
+from bidsapp.outputs.products import product_metadata
 from bidsapp.settings import Settings
-from bidsapp.spatial.images import Volume, as_nifti, load_volume
+from bidsapp.spatial.images import load_volume
 from bidsapp.spatial.template import SPACE
 from bidsapp.visits import Visit
-from bidsapp.workflows.derivatives_anat import ATLAS, smooth_modulated, sum_modulated
-from bidsapp.workflows.func_connectome import product_metadata
+from bidsapp.workflows.grey_matter import plan_from_modulated
 from bidsapp.workflows.steps import Step
 
 _INTENSITIES = "Corrected for the bias field and scaled so that white matter is 1; stored in 8 bits, up to 2"
@@ -21,35 +21,16 @@ _INTENSITIES = "Corrected for the bias field and scaled so that white matter is 
 
 def plan_anatomy(output_dir: Path, visit: Visit, t1w: Path, settings: Settings) -> list[Step]:
     """The steps for anatomy, morphometry and smoothing; each of the last two needs only the first."""
-    modulated, table, smoothed = (
-        visit_file(output_dir, visit, kind, atlas=ATLAS) for kind in ("modulated", "morphometry", "smoothed")
-    )
     anatomy = Step(
         f"{visit} anatomy",
         write_anatomy,
         {"t1w": t1w, "output_dir": output_dir, "visit": visit},
-        sidecar(modulated),
+        sidecar(visit_file(output_dir, visit, "modulated")),
         sources=(t1w,),
         replaces=any_sidecar(visit, "modulated"),
         mem_gb=2,
     )
-    morphometry = Step(
-        f"{visit} morphometry",
-        sum_modulated,
-        {"modulated": modulated, "path": table},
-        sidecar(table),
-        needs=(anatomy,),
-        replaces=any_sidecar(visit, "morphometry"),
-    )
-    smoothing = Step(
-        f"{visit} smoothing",
-        smooth_modulated,
-        {"modulated": modulated, "fwhm": settings.anat.fwhm, "path": smoothed},
-        sidecar(smoothed),
-        needs=(anatomy,),
-        replaces=any_sidecar(visit, "smoothed"),
-    )
-    return [anatomy, morphometry, smoothing]
+    return [anatomy, *plan_from_modulated(output_dir, visit, anatomy, SPACE, settings.anat.fwhm)]
 
 
 def write_anatomy(t1w: Path, output_dir: Path, visit: Visit) -> dict[str, Any]:
@@ -69,18 +50,12 @@ def write_anatomy(t1w: Path, output_dir: Path, visit: Visit) -> dict[str, Any]:
 
     write_volume(path("mask"), anatomy.mask, {"Type": "Brain"})
     for name, share in anatomy.tissues.items():
-        _write_bytes(path("tissue", tissue=name), share, 1 / 255)
+        write_volume(path("tissue", tissue=name), share, step=1 / 255)
     for kind, image in (("corrected_t1w", anatomy.corrected), ("warped_t1w", anatomy.warped)):
-        _write_bytes(path(kind), image, 1 / 128)
-        write_json(sidecar(path(kind)), {"SkullStripped": False, "Description": _INTENSITIES})
+        write_volume(path(kind), image, {"SkullStripped": False, "Description": _INTENSITIES}, step=1 / 128)
     write_warp(path("to_template"), anatomy.to_template)
     write_warp(path("from_template"), anatomy.from_template)
     write_volume(path("modulated"), anatomy.modulated)
     pipeline = f"neurolatent T1w, space {SPACE}"
     metadata = product_metadata(pipeline, anatomy.measures, MEASURES, why_unusable(anatomy.measures))
     return metadata | {"Space": SPACE}
-
-
-def _write_bytes(path: Path, volume: Volume, step: float) -> None:
-    with atomic(path) as temporary:
-        as_nifti(volume, step).to_filename(temporary)

@@ -5,26 +5,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bidsapp.errors import DataError, some
-from bidsapp.files import read_json, sidecar
 from bidsapp.inputs.derivatives import fmriprep, freesurfer, spm
 from bidsapp.inputs.derivatives.sources import Source
 from bidsapp.outputs.images import write_volume
 from bidsapp.outputs.names.derivatives import MEASURES, MORPHOMETRY_COLUMNS
-from bidsapp.outputs.names.participant import any_sidecar, visit_file
+from bidsapp.outputs.products import product_metadata
 from bidsapp.outputs.tables import write_table
 from bidsapp.settings import Settings
-from bidsapp.spatial.grids import SPM_GRID, Grid, resample
+from bidsapp.spatial.grids import SPM_GRID, millilitres
 from bidsapp.spatial.images import Volume, load_volume
 from bidsapp.spatial.smoothing import smooth
-from bidsapp.spatial.template import packaged_atlas
+from bidsapp.spatial.template import REGIONAL_ATLAS, packaged_atlas
 from bidsapp.visits import Visit
-from bidsapp.workflows.func_connectome import product_metadata
+from bidsapp.workflows.grey_matter import (
+    plan_file,
+    plan_from_modulated,
+    write_regional_volumes,
+    write_smoothed,
+)
 from bidsapp.workflows.steps import Step
 
-ATLAS = "DesikanKilliany"
 GREY_MATTER_ML = (100, 2000)
 MIN_CAT12_QUALITY = 60
 _MOST_ABSENT_REGIONS = 4
@@ -61,11 +63,13 @@ def _plan_map(maps: list[spm.GreyMap], fwhm: float, output_dir: Path, visit: Vis
     sources = (found.path, *others, *filter(None, [report]))
     asked = {"fwhm": 0.0 if found.smoothing else fwhm}
     steps = {
-        "smoothed": [_step(output_dir, visit, "smoothed", smooth_map, inputs | asked, found.space, sources)]
+        "smoothed": [
+            plan_file(output_dir, visit, "smoothed", smooth_map, inputs | asked, found.space, sources)
+        ]
     }
     if found.keeps_volume and not found.smoothing:
         steps["morphometry"] = [
-            _step(output_dir, visit, "morphometry", sum_map, inputs, found.space, sources)
+            plan_file(output_dir, visit, "morphometry", sum_map, inputs, found.space, sources)
         ]
     return steps
 
@@ -74,45 +78,19 @@ def _plan_tissues(
     source: Source, files: list[Path], fwhm: float, output_dir: Path, visit: Visit
 ) -> dict[str, list[Step]]:
     anatomy = fmriprep.choose_anatomy(files)
-    plan = partial(_step, output_dir, visit, space=anatomy.space)
-    inputs = {"anatomy": anatomy, "tool": source.release}
-    first = plan("modulated", modulate_tissues, inputs, sources=(*anatomy.tissues, anatomy.transform))
-    modulated = {"modulated": first.arguments["path"]}
-    return {
-        "smoothed": [first, plan("smoothed", smooth_modulated, modulated | {"fwhm": fwhm}, needs=(first,))],
-        "morphometry": [first, plan("morphometry", sum_modulated, modulated, needs=(first,))],
-    }
+    inputs, sources = {"anatomy": anatomy, "tool": source.release}, (*anatomy.tissues, anatomy.transform)
+    first = plan_file(output_dir, visit, "modulated", modulate_tissues, inputs, anatomy.space, sources)
+    morphometry, smoothing = plan_from_modulated(output_dir, visit, first, anatomy.space, fwhm)
+    return {"smoothed": [first, smoothing], "morphometry": [first, morphometry]}
 
 
 def _plan_stats(stats: Path, output_dir: Path, visit: Visit) -> dict[str, list[Step]]:
     sources = tuple(stats / name for name in freesurfer.STATS)
     return {
-        "morphometry": [_step(output_dir, visit, "morphometry", copy_stats, {"stats": stats}, "", sources)]
+        "morphometry": [
+            plan_file(output_dir, visit, "morphometry", copy_stats, {"stats": stats}, "", sources)
+        ]
     }
-
-
-def _step(
-    output_dir: Path,
-    visit: Visit,
-    kind: str,
-    function: Any,
-    arguments: dict[str, Any],
-    space: str,
-    sources: tuple[Path, ...] = (),
-    needs: tuple[Step, ...] = (),
-) -> Step:
-    """The step whose `function` writes one kind of file to `path`."""
-    path = visit_file(output_dir, visit, kind, space=space, atlas=ATLAS)
-    name = f"{visit} {kind}{' grey matter' * (kind != 'morphometry')}"
-    return Step(
-        name,
-        function,
-        arguments | {"path": path},
-        sidecar(path),
-        sources,
-        needs,
-        replaces=any_sidecar(visit, kind),
-    )
 
 
 def smooth_map(
@@ -124,7 +102,7 @@ def smooth_map(
     metadata = _describe_map(found, volume, report, others)
     if applied == 0:
         volume, applied = smooth(volume, fwhm), fwhm
-    return _write_smoothed(path, volume, applied, metadata)
+    return write_smoothed(path, volume, applied, metadata)
 
 
 def sum_map(found: spm.GreyMap, report: Path | None, others: tuple[Path, ...], path: Path) -> dict[str, Any]:
@@ -132,7 +110,7 @@ def sum_map(found: spm.GreyMap, report: Path | None, others: tuple[Path, ...], p
     metadata = _describe_map(found, volume, report, others)
     if applied := spm.applied_fwhm(found):
         metadata["Pipeline"] += f", smoothed by {applied:g} mm"
-    return _write_volumes(path, volume, metadata)
+    return write_regional_volumes(path, volume, metadata)
 
 
 def modulate_tissues(anatomy: fmriprep.Anatomy, tool: str, path: Path) -> dict[str, Any]:
@@ -144,26 +122,18 @@ def modulate_tissues(anatomy: fmriprep.Anatomy, tool: str, path: Path) -> dict[s
         tissues[0], Warp(fmriprep.read_displacement(anatomy.transform, SPM_GRID), SPM_GRID.affine)
     )
     write_volume(path, modulated)
-    measures = {"head_size": sum(map(_millilitres, tissues)), "gm_volume": _millilitres(modulated)}
+    measures = {"head_size": sum(map(millilitres, tissues)), "gm_volume": millilitres(modulated)}
     exclude = _why_implausible(measures)
-    if (kept := measures["gm_volume"] / max(_millilitres(tissues[0]), 1e-6)) < 0.9 and not exclude:
+    if (kept := measures["gm_volume"] / max(millilitres(tissues[0]), 1e-6)) < 0.9 and not exclude:
         exclude = f"{anatomy.transform.name} brings only {kept:.0%} of the grey matter into the template"
     metadata = product_metadata(f"{tool}, space {anatomy.space}", measures, MEASURES, exclude)
     return metadata | {"Space": anatomy.space}
 
 
-def smooth_modulated(modulated: Path, fwhm: float, path: Path) -> dict[str, Any]:
-    return _write_smoothed(path, smooth(load_volume(modulated), fwhm), fwhm, read_json(sidecar(modulated)))
-
-
-def sum_modulated(modulated: Path, path: Path) -> dict[str, Any]:
-    return _write_volumes(path, load_volume(modulated), read_json(sidecar(modulated)))
-
-
 def copy_stats(stats: Path, path: Path) -> dict[str, Any]:
     """FreeSurfer's measures of the packaged atlas's regions, in its order."""
     regions, whole, version = freesurfer.read_morphometry(stats)
-    names = [name for name in packaged_atlas(ATLAS).regions.values() if not name.endswith("unknown")]
+    names = [name for name in packaged_atlas(REGIONAL_ATLAS).regions.values() if not name.endswith("unknown")]
     if len(absent := [name for name in names if name not in regions.index]) > _MOST_ABSENT_REGIONS:
         raise DataError(f"The tables in {stats} lack {some(absent)}.")
     stated = {
@@ -172,7 +142,7 @@ def copy_stats(stats: Path, path: Path) -> dict[str, Any]:
         "surface_holes": whole.get("SurfaceHoles", np.nan),
     }
     measures = {name: value for name, value in stated.items() if np.isfinite(value)}
-    metadata = product_metadata(f"FreeSurfer {version}, atlas {ATLAS}", measures, MEASURES, None)
+    metadata = product_metadata(f"FreeSurfer {version}, atlas {REGIONAL_ATLAS}", measures, MEASURES, None)
     return write_table(path, regions.reindex(names).reset_index(names="name"), MORPHOMETRY_COLUMNS, metadata)
 
 
@@ -182,8 +152,8 @@ def _describe_map(
     """Head size is the report's, or else the sum of the three tissues."""
     head_size, quality = spm.read_report(report) if report else (None, None)
     if others:
-        head_size = _millilitres(volume) + sum(_millilitres(load_volume(path)) for path in others)
-    stated = {"head_size": head_size, "gm_volume": _millilitres(volume), "cat12_quality": quality}
+        head_size = millilitres(volume) + sum(millilitres(load_volume(path)) for path in others)
+    stated = {"head_size": head_size, "gm_volume": millilitres(volume), "cat12_quality": quality}
     measures = {name: value for name, value in stated.items() if value is not None}
     pipeline = f"{found.tool} {found.prefix}, space {found.space}"
     metadata = product_metadata(pipeline, measures, MEASURES, _why_implausible(measures))
@@ -197,26 +167,3 @@ def _why_implausible(measures: dict[str, float]) -> str | None:
     if (quality := measures.get("cat12_quality", 100)) < MIN_CAT12_QUALITY:
         return f"CAT12 rates the image's quality at {quality:.0f}%, where {MIN_CAT12_QUALITY}% is needed"
     return None
-
-
-def _write_smoothed(
-    path: Path, volume: Volume, fwhm: float | None, metadata: dict[str, Any]
-) -> dict[str, Any]:
-    """On the map's own grid, or on SPM's if that is coarser."""
-    write_volume(
-        path, resample(volume, SPM_GRID) if Grid.of(volume).voxel_ml < 0.9 * SPM_GRID.voxel_ml else volume
-    )
-    amount = "an unstated width" if fwhm is None else f"{fwhm:g} mm"
-    return metadata | {"Pipeline": f"{metadata['Pipeline']}, smoothed by {amount}", "FWHM": fwhm}
-
-
-def _write_volumes(path: Path, modulated: Volume, metadata: dict[str, Any]) -> dict[str, Any]:
-    from bidsapp.anat.regions import regional_volumes
-
-    table = pd.DataFrame(regional_volumes(modulated).items(), columns=["name", "volume"])
-    described = metadata | {"Pipeline": f"{metadata['Pipeline']}, atlas {ATLAS}"}
-    return write_table(path, table, MORPHOMETRY_COLUMNS, described)
-
-
-def _millilitres(volume: Volume) -> float:
-    return float(volume.data.sum(dtype=float)) * Grid.of(volume).voxel_ml

@@ -1,6 +1,6 @@
 """From BOLD runs of either kind to a connectome: the choice of volumes, regional signals, clean series."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ from bidsapp.func.series import write_series
 from bidsapp.inputs.atlases import AtlasChoice, choose_atlas
 from bidsapp.outputs.names.func import CONNECTOME_COLUMNS, MEASURES, TIMESERIES_COLUMNS, VOLUME_COLUMNS
 from bidsapp.outputs.names.participant import any_sidecar, visit_file
-from bidsapp.outputs.tables import Columns, write_table
+from bidsapp.outputs.products import product_metadata
+from bidsapp.outputs.tables import write_table
 from bidsapp.settings import Settings
 from bidsapp.spatial.grids import Grid
 from bidsapp.spatial.template import template
@@ -158,16 +159,6 @@ def write_clean_bold(recipe: Recipe, path: Path, task: str, space: str) -> dict[
         write_series(path, grid, 1, step, [np.zeros(grid.shape)])
     described = {"TaskName": task, "RepetitionTime": step, "SkullStripped": True, "Space": space}
     return described | product_metadata(recipe.pipeline, verdict.measures, MEASURES, verdict.exclude)
-
-
-def product_metadata(
-    pipeline: str, measures: Mapping[str, float], columns: Columns, exclude: str | None
-) -> dict[str, Any]:
-    """What the group level reads from a product's sidecar."""
-    described = {
-        name: {"Description": columns[name].description, "Units": columns[name].units} for name in measures
-    }
-    return {"Pipeline": pipeline, "Measures": measures, "MeasureColumns": described, "Exclude": exclude}
 
 
 def _assess(recipe: Recipe) -> _Assessment:

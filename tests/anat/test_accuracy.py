@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from bidsapp.anat.bias import fit_log_bias
 from bidsapp.anat.mixture import CSF, GM, WM, Intensities, tissue_shares
 from bidsapp.anat.pipeline import process_t1w
-from bidsapp.anat.quality import millilitres, why_unusable
+from bidsapp.anat.quality import why_unusable
 from bidsapp.anat.regions import grey_regions, regional_volumes
 from bidsapp.errors import UsageError
 from bidsapp.simulate.heads import atrophy_map, simulate_head
-from bidsapp.spatial.grids import SPM_GRID, Grid, resample
+from bidsapp.spatial.grids import SPM_GRID, Grid, millilitres, resample
 from bidsapp.spatial.sampling import grid_points, tensor
 from bidsapp.spatial.template import template
 

@@ -8,11 +8,11 @@ from nibabel.eulerangles import euler2mat
 from scipy import ndimage
 
 from bidsapp.anat.pipeline import process_t1w
-from bidsapp.anat.quality import millilitres, why_unusable
+from bidsapp.anat.quality import why_unusable
 from bidsapp.anat.regions import grey_regions
 from bidsapp.errors import DataError
 from bidsapp.simulate.heads import simulate_head
-from bidsapp.spatial.grids import Grid, bounding_box, crop, resample
+from bidsapp.spatial.grids import Grid, bounding_box, crop, millilitres, resample
 from bidsapp.spatial.images import Volume, load_volume
 from bidsapp.spatial.sampling import grid_points
 from bidsapp.spatial.smoothing import smooth

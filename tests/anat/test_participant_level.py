@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from nitransforms.nonlinear import DenseFieldTransform
 
-from bidsapp.anat.regions import ATLAS, regional_volumes
+from bidsapp.anat.regions import regional_volumes
 from bidsapp.files import read_json, sidecar, write_json
 from bidsapp.inputs.validation import validator_errors
 from bidsapp.outputs.images import write_volume
@@ -17,6 +17,7 @@ from bidsapp.spatial.grids import SPM_GRID, Grid, crop
 from bidsapp.spatial.images import load_volume
 from bidsapp.spatial.sampling import grid_points
 from bidsapp.spatial.smoothing import smooth
+from bidsapp.spatial.template import REGIONAL_ATLAS
 from bidsapp.visits import Visit
 
 GOOD = Visit("sub-good")
@@ -48,7 +49,7 @@ def test_the_files_hold_the_same_result_as_the_library(folders, head, clean):
     np.testing.assert_array_equal(modulated.affine, SPM_GRID.affine)
     smoothed = load_volume(visit_file(output_dir, GOOD, "smoothed"))
     np.testing.assert_allclose(smoothed.data, smooth(modulated, 12).data, atol=1e-4)
-    table = read_back(visit_file(output_dir, GOOD, "morphometry", atlas=ATLAS))
+    table = read_back(visit_file(output_dir, GOOD, "morphometry", atlas=REGIONAL_ATLAS))
     assert dict(zip(table["name"], table["volume"], strict=True)) == pytest.approx(
         regional_volumes(modulated)
     )
