@@ -17,5 +17,7 @@ case "${TORCH:-cpu}" in
 esac
 install .
 
-# Headers and test programs, which nothing uses at run time.
-rm -rf /opt/neurolatent/lib/python*/site-packages/torch/include /opt/neurolatent/lib/python*/site-packages/torch/test
+# Headers and the libraries' own tests, which nothing uses at run time.
+cd /opt/neurolatent/lib/python*/site-packages
+rm -rf torch/include torch/test
+find pandas scipy sklearn sympy networkx nilearn nibabel matplotlib -type d -name tests -prune -exec rm -rf {} +

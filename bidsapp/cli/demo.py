@@ -9,7 +9,7 @@ from bidsapp.cli.main import exit_code_of
 from bidsapp.cli.parser import Parser
 from bidsapp.errors import NeurolatentError, UsageError
 
-_PEOPLE = 80
+_PEOPLE = 100
 _VOXEL_SIZE = 3
 
 

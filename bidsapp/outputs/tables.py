@@ -1,7 +1,7 @@
 """Our own tables: tab-separated, each with a sidecar that describes its columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,9 +47,19 @@ def write_table(
     return content
 
 
-def read_back(path: Path) -> pd.DataFrame:
-    """A table as it was given to `write_table`; a missing session stays ``n/a``."""
-    table = pd.read_csv(path, sep="\t", na_values=["n/a"], keep_default_na=False, dtype={"session_id": str})
+def read_back(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
+    """A table as it was given to `write_table`; a missing session stays ``n/a``.
+
+    `text` names the columns that hold users' labels, which may look like numbers.
+    """
+    table = pd.read_csv(
+        path,
+        sep="\t",
+        na_values=["n/a"],
+        keep_default_na=False,
+        dtype=dict.fromkeys(("session_id", *text), str),
+        low_memory=False,
+    )
     table = table.fillna({"session_id": NO_SESSION})
     for name in table.select_dtypes("str"):
         table[name] = table[name].map(_unguard_text, na_action="ignore")

@@ -65,7 +65,8 @@ def gaps(pairs: pd.DataFrame, projections: pd.DataFrame) -> Figure:
             axes.axvspan(centre - WINDOW / 2, centre + WINDOW / 2, color=colour, alpha=0.18, linewidth=0)
         axes.set_xticks([0, 1], [f"Cluster {pair.cluster}", f"Cluster {pair.cluster_2}"])
         axes.set(xlabel="Position between the centres", ylabel="Held-out people")
-        axes.set_title(f"Density between / at a centre: {pair.gap_ratio:.2f}")
+        ratio = f"Density between / at a centre: {pair.gap_ratio:.2f}"
+        axes.set_title("No gap: a curve joins these two" if pair.bent else ratio)
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     return figure
 

@@ -25,7 +25,9 @@ _VIEWER_STEP = 3
 def networks_section(result: Result) -> dict[str, Any]:
     """A result of --apply has no maps, and figures of prediction only if the target was known."""
     paths = {name: table_file(result.folder, name) for name in TABLES}
-    tables = {name: read_back(path) for name, path in paths.items() if path.exists()}
+    tables = {
+        name: read_back(path, ("variable", "observed_class")) for name, path in paths.items() if path.exists()
+    }
     section: dict[str, Any] = {"tables": tables, "threshold": Z_THRESHOLD, "networks": [], "viewer": None}
     drawn = {}
     if "baselines" in tables:

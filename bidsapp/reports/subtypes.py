@@ -10,13 +10,14 @@ from bidsapp.outputs.tables import read_back
 from bidsapp.reports import clusters, profiles
 from bidsapp.reports.results import Result
 
+_LABELS = ("modality", "feature", "region", "region_2", "variable", "level")
 _CAUTION = "Subtypes are not supported: these clusters are not a finding"
 
 
 def subtypes_section(result: Result) -> dict[str, Any]:
     """A result of --apply has only the people's clusters and the clinical comparisons."""
     paths = {name: table_file(result.folder, name) for name in TABLES}
-    tables = {name: read_back(path) for name, path in paths.items() if path.exists()}
+    tables = {name: read_back(path, _LABELS) for name, path in paths.items() if path.exists()}
     supported = result.summary["supported"]
     drawn = {"embedding": clusters.embedding(tables["clusters"].drop_duplicates("participant_id"), supported)}
     brains, matrices = {}, {}

@@ -31,17 +31,17 @@ def is_demo(folder: Path) -> bool:
 
 
 def write_cohort(folder: Path, n_people: int, voxel_size: float, seed: int = 0) -> None:
-    """Every second person is a patient, who has lost about 40% of the grey matter in `PLANTED`."""
+    """Every second person is a patient, who has lost about half of the grey matter in `PLANTED`."""
     rng = np.random.default_rng(seed)
     patient = np.arange(n_people) % 2 == 1
-    atrophy = np.where(patient, rng.normal(0.4, 0.06, n_people), rng.uniform(0, 0.1, n_people))
+    atrophy = np.where(patient, rng.normal(0.5, 0.04, n_people), rng.uniform(0, 0.06, n_people))
     people = pd.DataFrame(
         {
             "participant_id": [f"sub-{i + 1:03}" for i in range(n_people)],
             "age": rng.integers(60, 86, n_people),
             "sex": rng.choice(["F", "M"], n_people),
             "diagnosis": np.where(patient, "patient", "control"),
-            "mmse": np.minimum(30, np.round(30 - 25 * atrophy + rng.normal(0, 1, n_people))),
+            "mmse": np.minimum(30, np.round(30 - 20 * atrophy + rng.normal(0, 1, n_people))),
             "atrophy": atrophy.round(3),
         }
     )
