@@ -13,11 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bidsapp.cohort.adjust import Rows
+from bidsapp.isn.store import blocks
 from bidsapp.isn.training import Regressor, Task, Trained, search
 from bidsapp.settings.isn import IsnSettings
 
 _KERNEL, _STRIDE, _POOL = 5, 2, 3
 _MAX_EPOCHS = 500
+_NORM_MOMENTUM = 0.5
+"""With a few batches to an epoch, the usual 0.1 leaves the running statistics epochs behind the weights."""
 
 
 def stock_layers() -> nn.Sequential:
@@ -30,7 +33,8 @@ def stock_layers() -> nn.Sequential:
         (192, 192, 3, 1, 1, False),
         (192, 128, 3, 1, 1, True),
     ):
-        layers += [nn.Conv3d(n_in, n_out, kernel, stride, padding), nn.BatchNorm3d(n_out), nn.ReLU(True)]
+        norm = nn.BatchNorm3d(n_out, momentum=_NORM_MOMENTUM)
+        layers += [nn.Conv3d(n_in, n_out, kernel, stride, padding), norm, nn.ReLU(True)]
         layers += [nn.MaxPool3d(_POOL)] * pooled
     head = (nn.Dropout(), nn.Linear(256, 64), nn.ReLU(True), nn.Dropout(), nn.Linear(64, 1))
     return nn.Sequential(*layers, nn.Flatten(), *head)
@@ -86,23 +90,30 @@ class _PooledConvolution(torch.autograd.Function):
         return None, total.sum(dim=1).transpose(0, 1).reshape(n_channels, 1, *[_KERNEL] * 3)
 
 
+def _scaled(maps: Tensor) -> Tensor:
+    """Each map from 0 to 1. Its range takes no part in its gradient."""
+    low, high = maps.detach().aminmax(dim=1, keepdim=True)
+    return (maps - low) / (high - low)
+
+
 class AlexNet(Regressor):
-    """From maps (people, voxels), each scaled to 0-1, to predictions (people, 1)."""
+    """From maps (people, voxels), each scaled to 0-1 and less the mean, to predictions (people, 1)."""
 
     annealed = False
     inside: Tensor
+    mean: Tensor
 
-    def __init__(self, mask: np.ndarray) -> None:
+    def __init__(self, mask: np.ndarray, mean: Tensor | float = 0.0) -> None:
         super().__init__()
         self.shape = mask.shape
         self.register_buffer("inside", torch.from_numpy(np.flatnonzero(mask)), persistent=False)
+        self.register_buffer("mean", torch.zeros(mask.sum()) + mean)
         self.layers = stock_layers().to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def volumes(self, maps: Tensor) -> Tensor:
-        """Shape (people, 1, x, y, z). The range that scales a map takes no part in its gradient."""
-        low, high = maps.detach().aminmax(dim=1, keepdim=True)
+        """Shape (people, 1, x, y, z)."""
         volumes = maps.new_zeros(len(maps), math.prod(self.shape))
-        return volumes.index_copy_(1, self.inside, (maps - low) / (high - low)).view(-1, 1, *self.shape)
+        return volumes.index_copy_(1, self.inside, _scaled(maps) - self.mean).view(-1, 1, *self.shape)
 
     def forward(self, maps: Tensor, moments: Tensor | None = None) -> Tensor:
         """Given each map's `patch_moments`, the first block takes its short cut; maps get no gradient."""
@@ -132,11 +143,13 @@ class AlexNet(Regressor):
         return convolution.weight * scale.view(-1, 1, 1, 1, 1), norm.bias + scale * (convolution.bias - mean)
 
 
-def alexnet_task(maps: Rows, y: Tensor, held: np.ndarray, mask: np.ndarray) -> Task:
+def alexnet_task(
+    maps: Rows, y: Tensor, held: np.ndarray, mask: np.ndarray, mean: Tensor | float = 0.0
+) -> Task:
     def read(rows: np.ndarray) -> Tensor:
         return torch.from_numpy(maps[rows]).to(y.device)
 
-    network = AlexNet(mask).to(y.device)
+    network = AlexNet(mask, mean).to(y.device)
     moments = torch.stack(
         [patch_moments(network.volumes(read(row))[0, 0]) for row in np.arange(len(y))[:, None]]
     )
@@ -147,4 +160,8 @@ def fit_alexnet(
     maps: Rows, y: Tensor, held: np.ndarray, mask: np.ndarray, settings: IsnSettings, seed: int
 ) -> Trained:
     n_epochs = _MAX_EPOCHS if settings.max_epochs == "auto" else settings.max_epochs
-    return search(lambda: AlexNet(mask), alexnet_task(maps, y, held, mask), settings, n_epochs, seed)
+    totals = [_scaled(torch.from_numpy(maps[block])).sum(dim=0) for block in blocks(*maps.shape)]
+    mean = torch.stack(totals).sum(dim=0) / len(y)
+    return search(
+        lambda: AlexNet(mask, mean), alexnet_task(maps, y, held, mask, mean), settings, n_epochs, seed
+    )

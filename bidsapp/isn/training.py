@@ -14,13 +14,14 @@ from bidsapp.errors import DataError, UsageError
 from bidsapp.settings.isn import IsnSettings
 
 _PLATEAU_EPOCHS, _PATIENCE_EPOCHS = 7, 60
+_WARM_UP_STEPS = 150
 
 
 class Regressor(nn.Module):
     """Gives shape (people, members): the members of an ensemble train side by side."""
 
     annealed = True
-    """Whether the rate falls to zero over the epochs; if not, it halves on each plateau."""
+    """Whether the rate falls to zero over the epochs; if not, it warms up and halves on each plateau."""
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
         return [{"params": self.parameters(), "lr": learning_rate}]
@@ -93,14 +94,16 @@ def training_step(
 
 def _train(network: Regressor, task: Task, batch_size: int, rate: float, n_epochs: int) -> Trained:
     optimiser, schedules = optimiser_for(network, rate), torch.optim.lr_scheduler
-    annealing = schedules.LinearLR(optimiser, 1, 0 if network.annealed else 1, n_epochs)
     plateau = schedules.ReduceLROnPlateau(optimiser, factor=0.5, patience=_PLATEAU_EPOCHS)
     rows, y = np.flatnonzero(~task.held.all(axis=1)), task.y.cpu().numpy()
+    n_batches = -(-len(rows) // batch_size)
+    ramp = (1.0, 0.0, n_epochs) if network.annealed else (0.02, 1.0, -(-_WARM_UP_STEPS // n_batches))
+    linear = schedules.LinearLR(optimiser, *ramp)
     curve: list[dict[str, float]] = []
     best, best_epoch = Trained(network, y, np.inf, curve), 0
     for epoch in range(1, n_epochs + 1):
         network.train()
-        batches = np.array_split(rows[torch.randperm(len(rows)).numpy()], -(-len(rows) // batch_size))
+        batches = np.array_split(rows[torch.randperm(len(rows)).numpy()], n_batches)
         training_mae = (
             torch.stack([training_step(network, optimiser, task, b) for b in batches]).mean().item()
         )
@@ -111,9 +114,8 @@ def _train(network: Regressor, task: Task, batch_size: int, rate: float, n_epoch
         if error < best.error:
             best, best_epoch = Trained(copy.deepcopy(network), predicted, error, curve), epoch
         curve.append({"epoch": epoch, "training_mae": training_mae, "validation_mae": mae})
-        if network.annealed:
-            annealing.step()
-        else:
+        linear.step()
+        if not network.annealed:
             plateau.step(mae)
         if epoch - best_epoch >= _PATIENCE_EPOCHS:
             break
