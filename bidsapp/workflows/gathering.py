@@ -66,9 +66,9 @@ def _selects(inputs: InputSettings, ids: pd.Index) -> list[bool]:
 
 
 def _kinds_read(settings: Settings) -> list[str]:
-    """A cohort that mixes pipelines is refused only for the kinds of result that this run reads."""
+    """A cohort that mixes pipelines is refused unless --analysis leaves that kind of result unread."""
     asked = settings.analysis or ("isn", "demc")
-    kinds = ["smoothed"] if "isn" in asked and settings.people.target else []
+    kinds = ["smoothed"] if "isn" in asked else []
     if "demc" in asked:
         functional = "clean_bold" if settings.func.connectome == "ica" else "connectome"
         kinds += ["morphometry"] if settings.inputs.anat_only else ["morphometry", functional]
