@@ -70,12 +70,12 @@ def demo(_data: Path, folder: Path) -> dict[str, Any]:
 
 
 def ixi(data: Path, folder: Path) -> dict[str, Any]:
-    """Both levels on IXI: time, disk, the validator, and a rerun with nothing to do."""
-    shutil.rmtree(output := folder / "ixi", ignore_errors=True)
+    """Both levels on IXI: disk, the validator, and a rerun with nothing to do."""
+    output = folder / "ixi"
     figures: dict[str, Any] = {}
     for level, options in {"participant": [], "group": ["--target", "age"]}.items():
-        figures[level] = neurolatent(data / "ixi", output, level, *options)._asdict()
-        figures[level]["rerun"] = _median_seconds(data / "ixi", output, level, *options, repeats=3)
+        neurolatent(data / "ixi", output, level, *options)
+        figures[f"{level}_rerun"] = _median_seconds(data / "ixi", output, level, *options, repeats=3)
     return figures | {
         "mb_per_person": _megabytes(output, "sub-*") / len(list(output.glob("sub-*.html"))),
         "group_mb": _megabytes(output, "group*"),

@@ -52,12 +52,12 @@ def age(data: Path, folder: Path) -> dict[str, Any]:
 
 
 def alexnet_fold(data: Path, folder: Path) -> dict[str, Any]:
-    """The paper's AlexNet on the first of three folds; half an hour or more without a GPU."""
+    """The paper's AlexNet on the first of three folds, for 50 epochs."""
     (paths, ages), voxels, device = _maps_and_ages(data, folder), Voxels(SPM_GRID, 12), choose_device("auto")
     maps = np.stack([voxels.sample(load_volume(path), path.name) for path in paths])
     sample, settings = (
         Sample(Design.of(len(ages)), ages, np.ones(len(ages), bool)),
-        IsnSettings(**PAPER, n_folds=3),
+        IsnSettings(**PAPER, n_folds=3, max_epochs=50),
     )
     split, start = make_splits(sample, settings, 0)[0], time.perf_counter()
     model, curve = fit_model(maps, voxels, sample, split, settings, device)

@@ -15,6 +15,7 @@ from bidsapp.settings.isn import IsnSettings
 
 _PLATEAU_EPOCHS, _PATIENCE_EPOCHS = 7, 60
 _WARM_UP_STEPS = 150
+_SMALLEST_BATCH = 8
 
 
 class Regressor(nn.Module):
@@ -93,12 +94,16 @@ def training_step(
 
 
 def _train(network: Regressor, task: Task, batch_size: int, rate: float, n_epochs: int) -> Trained:
+    if not network.annealed:
+        batch_size, rate = _for_small_cohort(batch_size, rate, len(task.held))
     optimiser, schedules = optimiser_for(network, rate), torch.optim.lr_scheduler
     plateau = schedules.ReduceLROnPlateau(optimiser, factor=0.5, patience=_PLATEAU_EPOCHS)
     rows, y = np.flatnonzero(~task.held.all(axis=1)), task.y.cpu().numpy()
     n_batches = -(-len(rows) // batch_size)
-    ramp = (1.0, 0.0, n_epochs) if network.annealed else (0.02, 1.0, -(-_WARM_UP_STEPS // n_batches))
-    linear = schedules.LinearLR(optimiser, *ramp)
+    warm_up = -(-_WARM_UP_STEPS // n_batches)
+    linear = schedules.LinearLR(
+        optimiser, *((1.0, 0.0, n_epochs) if network.annealed else (0.02, 1.0, warm_up))
+    )
     curve: list[dict[str, float]] = []
     best, best_epoch = Trained(network, y, np.inf, curve), 0
     for epoch in range(1, n_epochs + 1):
@@ -115,13 +120,19 @@ def _train(network: Regressor, task: Task, batch_size: int, rate: float, n_epoch
             best, best_epoch = Trained(copy.deepcopy(network), predicted, error, curve), epoch
         curve.append({"epoch": epoch, "training_mae": training_mae, "validation_mae": mae})
         linear.step()
-        if not network.annealed:
+        if not network.annealed and epoch > warm_up:
             plateau.step(mae)
         if epoch - best_epoch >= _PATIENCE_EPOCHS:
             break
     for point in curve:
         point.update(batch_size=batch_size, learning_rate=rate, kept=point["epoch"] == best_epoch)
     return best
+
+
+def _for_small_cohort(batch_size: int, rate: float, n_people: int) -> tuple[int, float]:
+    """A schedule counted in epochs needs about ten steps in each. The rate shrinks with the batch."""
+    smaller = min(batch_size, max(_SMALLEST_BATCH, n_people // 10))
+    return smaller, rate * smaller / batch_size
 
 
 def _validate(network: Regressor, task: Task, batch_size: int) -> np.ndarray:

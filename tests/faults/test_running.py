@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -48,7 +49,9 @@ def undisturbed(study, tmp_path_factory):
 @contextmanager
 def started(*arguments):
     command = [*COMMAND, *map(str, arguments)]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background shell ignores it.
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True, "preexec_fn": heed_ctrl_c}
+    with psutil.Popen(command, **options) as process:
         try:
             yield process
         finally:
