@@ -35,5 +35,5 @@ def _run(arguments: Sequence[str] | None) -> None:
         command = [str(bids_dir), str(output_dir), *options]
         print("$ neurolatent", *command, flush=True)
         # A process of its own, as a user would start: thread limits are read when libraries load.
-        if code := subprocess.run([sys.executable, "-m", "bidsapp", *command], check=False).returncode:
+        if code := subprocess.run([sys.executable, "-P", "-m", "bidsapp", *command], check=False).returncode:
             raise NeurolatentError(f"The {options[0]} level ended with exit code {code}.")

@@ -181,5 +181,5 @@ def test_it_runs_offline_with_a_read_only_input_and_home(study, undisturbed, tmp
     ]
     for level in study.options:
         command = study.command(tmp_path / "out", level)
-        run(*command, prefix=[*isolated, *COMMAND], env={"HOME": str(home), "PATH": os.defpath})
+        run(*command, prefix=[*isolated, *COMMAND], env=os.environ | {"HOME": str(home)})
     assert tables(tmp_path / "out") == undisturbed[0]
