@@ -13,6 +13,6 @@ run_targets(
     scale.paper_size,
     scale.growth,
     ixi.alexnet_fold,
-    ixi.paper_preset,
+    cohorts.paper_preset,
     cohorts.devices,
 )

@@ -29,12 +29,13 @@ def _images(cohort: PlantedCohort) -> list[nib.Nifti1Image]:
 
 
 def _fit(
-    images: list[nib.Nifti1Image], y: pd.Series, device: str = "auto", **design: Any
+    images: list[nib.Nifti1Image], y: pd.Series, model: SalientNetworks | None = None, **design: Any
 ) -> tuple[SalientNetworks, dict[str, Any]]:
     start = time.perf_counter()
-    fitted = SalientNetworks(device=device).fit(images, y, **design)
+    fitted = (model or SalientNetworks()).fit(images, y, **design)
     figures = {name: fitted.summary_[name] for name in ("r", "ridge_r", "n_networks", "n_reproducible")}
-    return fitted, figures | {"device": choose_device(device).type, "seconds": time.perf_counter() - start}
+    device = choose_device(fitted.device).type
+    return fitted, figures | {"device": device, "seconds": time.perf_counter() - start}
 
 
 def _recovery(cohort: PlantedCohort, fitted: SalientNetworks) -> dict[str, Any]:
@@ -90,14 +91,33 @@ def devices(_data: Path, _folder: Path) -> dict[str, Any]:
     cohort = plant_networks(1000, seed=2)
     images = _images(cohort)
     (best, on_best), (cpu, on_cpu) = (
-        _fit(images, cohort.table["score"], device) for device in ("auto", "cpu")
+        _fit(images, cohort.table["score"], SalientNetworks(device=device)) for device in ("auto", "cpu")
     )
     predicted = [fitted.tables_["predictions"]["predicted"] for fitted in (best, cpu)]
-    loadings = [cpu.set_params(device=device).transform(images[:100]) for device in ("auto", "cpu")]
     return {
-        "best": on_best,
-        "cpu": on_cpu,
+        "best": on_best | _recovery(cohort, best),
+        "cpu": on_cpu | _recovery(cohort, cpu),
         "networks_agree": match(best.ensemble_.networks, cpu.ensemble_.networks)[1],
         "predictions_agree": predicted[0].corr(predicted[1]),
-        "largest_loading_difference": np.abs(loadings[0] - loadings[1]).max(),
+        "scoring": _scoring_on_each(cpu, images[:100]),
     }
+
+
+def paper_preset(_data: Path, _folder: Path) -> dict[str, Any]:
+    """The published recipe on 300 people, cut to three folds of 40 epochs; hours without a GPU."""
+    cohort = plant_networks(300, 2, "linear", seed=8)
+    images, model = _images(cohort), SalientNetworks(preset="paper", n_folds=3, settings={"max_epochs": 40})
+    fitted, figures = _fit(images, cohort.table["score"], model)
+    return figures | _recovery(cohort, fitted) | {"scoring": _scoring_on_each(fitted, images[:8])}
+
+
+def _scoring_on_each(fitted: SalientNetworks, images: list[nib.Nifti1Image]) -> dict[str, float]:
+    """The most that the device changes a prediction, in points, and a loading, in deviations."""
+    differences = {}
+    for name, method in {"prediction": fitted.predict, "loading": fitted.transform}.items():
+        results = []
+        for device in ("auto", "cpu"):
+            fitted.set_params(device=device)
+            results.append(method(images))
+        differences[name] = np.abs(np.subtract(*results)).max()
+    return differences

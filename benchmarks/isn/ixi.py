@@ -10,7 +10,6 @@ import pandas as pd
 from benchmarks.harness import neurolatent
 from bidsapp.cohort.design import Design
 from bidsapp.files import read_json
-from bidsapp.isn import SalientNetworks
 from bidsapp.isn.model import fit_model
 from bidsapp.isn.space import Voxels
 from bidsapp.isn.splits import Sample, make_splits
@@ -62,29 +61,9 @@ def alexnet_fold(data: Path, folder: Path) -> dict[str, Any]:
     split, start = make_splits(sample, settings, 0)[0], time.perf_counter()
     model, curve = fit_model(maps, voxels, sample, split, settings, device)
     figures = {"device": device.type, "seconds": time.perf_counter() - start, "epochs": len(curve)}
-    scored = {
-        name: list(model.score(maps, sample.design, split.scored, choose_device(name)))
-        for name in ("auto", "cpu")
-    }
-    predictions = {
-        name: pd.concat([block[1] for block in own], ignore_index=True) for name, own in scored.items()
-    }
-    saliency = [np.vstack([block[2] for block in own]) for own in scored.values()]
+    blocks = model.score(maps, sample.design, split.scored, device)
+    predictions = pd.concat([table for _, table, *_ in blocks], ignore_index=True)
     return figures | {
-        "r": predictions["auto"][["predicted", "ridge"]].corrwith(pd.Series(ages[split.scored])).to_dict(),
-        "mae": np.abs(predictions["auto"]["predicted"] - ages[split.scored]).mean(),
-        "largest_difference_from_cpu": (predictions["auto"]["predicted"] - predictions["cpu"]["predicted"])
-        .abs()
-        .max(),
-        "median_saliency_r_with_cpu": np.median(
-            [np.corrcoef(pair)[0, 1] for pair in zip(*saliency, strict=True)]
-        ),
+        "r": predictions[["predicted", "ridge"]].corrwith(pd.Series(ages[split.scored])).to_dict(),
+        "mae": np.abs(predictions["predicted"] - ages[split.scored]).mean(),
     }
-
-
-def paper_preset(data: Path, folder: Path) -> dict[str, Any]:
-    """The whole published recipe; many hours without a GPU."""
-    start = time.perf_counter()
-    fitted = SalientNetworks(preset="paper").fit(*_maps_and_ages(data, folder))
-    timing = {"device": choose_device("auto").type, "seconds": time.perf_counter() - start}
-    return timing | fitted.summary_ | {"networks": fitted.networks_.to_dict("list")}
