@@ -24,6 +24,8 @@ _NEIGHBOURHOOD = 1.5
 """A Gaussian's sigma, in mm."""
 _PEAK_WIDTH = 0.15
 """Grey matter's intensity is the peak of its histogram, smoothed by this share of white matter less CSF."""
+_DARKEST, _DARKEST_Z = 0.02, 2.0
+"""A low quantile, and how many standard deviations under its mean a Gaussian has it."""
 
 
 class Segmentation(NamedTuple):
@@ -96,7 +98,8 @@ def _fit(voxels: _Voxels) -> tuple[_Fit, Tensor]:
     sure = voxels.tissues**8
     field = voxels.log_bias(torch.ones(1), sure[WM])
     values = voxels.corrected(field)
-    fit = _estimate(values, sure, typical)
+    fluid = typical[CSF] * voxels.tissues[CSF].square()
+    fit = _estimate(values, sure, typical, fluid)
     for _ in range(_ITERATIONS):
         model = fit.at(voxels)
         pure = class_posteriors(values, voxels.tissues, model)[:3]
@@ -105,7 +108,7 @@ def _fit(voxels: _Voxels) -> tuple[_Fit, Tensor]:
         field += _weighted_mean(voxels.corrected(field), pure[WM]).log()
         values = voxels.corrected(field)
         pure[GM] = voxels.tissues[GM] ** 4 * _near_peak(values, fit.means)
-        fit = _estimate(values, pure, typical)
+        fit = _estimate(values, pure, typical, fluid)
     return fit, field
 
 
@@ -124,13 +127,20 @@ def _typical(voxels: _Voxels) -> Tensor:
     return measured * torch.stack([cortex, measured, deep, *cores])
 
 
-def _estimate(values: Tensor, pure: Tensor, typical: Tensor) -> _Fit:
-    """The tissues' intensities, from the weight (3, n) that each voxel has as a pure tissue."""
+def _estimate(values: Tensor, pure: Tensor, typical: Tensor, fluid: Tensor) -> _Fit:
+    """The tissues' intensities, from each voxel's weight as a pure tissue (3, n) and as deep `fluid` (n,)."""
     weights = pure * typical[:3]
     means = _weighted_mean(values, weights)
     deviations = _weighted_mean((values - means[:, None]).abs(), weights) * math.sqrt(math.pi / 2)
+    means[CSF] = _dark_end(values, fluid, deviations[WM])
     structures = _weighted_mean(values, typical[3:]).clamp(max=means[WM]) - means[GM]
     return _Fit(means, deviations.clamp(min=0.01), structures.clamp(min=0))
+
+
+def _dark_end(values: Tensor, weights: Tensor, noise: Tensor) -> Tensor:
+    """Pure CSF's intensity. A mean would rise in small ventricles, where most voxels hold tissue too."""
+    darkest = np.quantile(values.numpy(), _DARKEST, weights=weights.numpy() + 1e-12, method="inverted_cdf")
+    return float(darkest) + _DARKEST_Z * noise
 
 
 def _classify(values: Tensor, voxels: _Voxels, model: Intensities) -> Tensor:

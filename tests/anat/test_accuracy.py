@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from bidsapp.anat.bias import fit_log_bias
 from bidsapp.anat.mixture import CSF, GM, WM, Intensities, tissue_shares
 from bidsapp.anat.pipeline import process_t1w
 from bidsapp.anat.quality import why_unusable
 from bidsapp.anat.regions import grey_regions, regional_volumes
+from bidsapp.anat.segmentation import segment
 from bidsapp.errors import UsageError
 from bidsapp.simulate.heads import atrophy_map, simulate_head
 from bidsapp.spatial.grids import SPM_GRID, Grid, millilitres, resample
@@ -114,3 +116,17 @@ def test_phantoms_repeat_and_lose_the_share_asked_for():
 def test_wrong_atrophy_is_refused(atrophy, message):
     with pytest.raises(UsageError, match=message):
         atrophy_map(atrophy)
+
+
+def test_the_intensity_of_csf_does_not_follow_the_size_of_the_ventricles(head):
+    grey, white, fluid = (head.tissues[name].data for name in ("GM", "WM", "CSF"))
+    mask, noise = grey + white + fluid > 0.5, np.random.default_rng(0).normal(0, 0.02, grey.shape)
+    cores = ndimage.binary_erosion(fluid > 0.9)
+    found = []
+    for shrinkage in (0, 0.4):
+        filled = shrinkage * fluid * ~cores
+        scan = 0.7 * (grey + filled) + white + 0.3 * (fluid - filled) + noise
+        found.append(
+            segment(head.t1w._replace(data=scan.astype(np.float32)), mask, head.from_template).means[CSF]
+        )
+    assert found == pytest.approx([0.3, 0.3], abs=0.05)
