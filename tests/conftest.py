@@ -2,6 +2,7 @@ import os
 
 # Before numpy is imported, as the command does for its own process.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", NIPYPE_NO_ET="1")
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 import json
 

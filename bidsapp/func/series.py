@@ -12,9 +12,8 @@ from isal import igzip, igzip_lib
 from nibabel import orientations
 
 from bidsapp.errors import DataError
-from bidsapp.files import atomic
 from bidsapp.spatial.grids import Grid, resample
-from bidsapp.spatial.images import Volume, open_image, reading
+from bidsapp.spatial.images import Volume, open_image, reading, writing
 
 _SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _REPETITION_TIMES = (0.05, 20.0)
@@ -85,11 +84,7 @@ def write_series(path: Path, grid: Grid, count: int, step: float, volumes: Itera
     header.set_sform(grid.affine, code="aligned")
     header.set_zooms((*grid.spacing, step))
     header.set_xyzt_units("mm", "sec")
-    with (
-        atomic(path) as temporary,
-        temporary.open("wb") as file,
-        igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream,
-    ):
+    with writing(path) as stream:
         header.write_to(stream)
         for volume in volumes:
             stream.write(volume.astype(np.float32).tobytes(order="F"))

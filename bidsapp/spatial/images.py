@@ -1,4 +1,4 @@
-"""The one reading of an image file and its header, which every library is then handed."""
+"""Image files: the one reading of a header, which every library is then handed, and the one writing."""
 
 import logging
 import math
@@ -6,14 +6,16 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 
 from bidsapp.errors import DataError, MissingInputError, NeurolatentError
+from bidsapp.files import atomic
 
 MAX_VOXELS = 512**3
 """In one volume."""
@@ -44,6 +46,17 @@ def reading(path: Path) -> Iterator[None]:
     except _UNREADABLE as error:
         cause = " ".join(str(error).split())
         raise DataError(f"{path.name} is damaged, cut short or not an image: {cause}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Any]:
+    """A stream to an image's file. ISA-L compresses several times as fast as nibabel's own gzip."""
+    with (
+        atomic(path) as temporary,
+        temporary.open("wb") as file,
+        igzip.IGzipFile("", "wb", 1, file, mtime=0) if path.suffix == ".gz" else file as stream,
+    ):
+        yield stream
 
 
 def open_image(path: Path) -> nib.Nifti2Image:

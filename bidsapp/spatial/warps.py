@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from bidsapp.errors import DataError
-from bidsapp.files import atomic
 from bidsapp.spatial.grids import Grid
-from bidsapp.spatial.images import Volume, as_nifti, open_image, reading
+from bidsapp.spatial.images import Volume, as_nifti, open_image, reading, writing
 from bidsapp.spatial.sampling import grid_points, regrid, sample, tensor
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
@@ -74,8 +73,8 @@ def write_warp(path: Path, warp: Warp) -> None:
     image = as_nifti(Volume(rounded[:, :, :, None].astype(np.float32), warp.affine))
     image.set_sform(warp.affine, code="scanner")
     image.header.set_intent("vector")
-    with atomic(path) as temporary:
-        image.to_filename(temporary)
+    with writing(path) as stream:
+        image.to_stream(stream)
 
 
 def read_warp(path: Path) -> Warp:

@@ -81,7 +81,11 @@ def test_the_search_keeps_the_best_rate_and_epoch_and_stops_when_validation_stal
     x, held = torch.linspace(-1, 1, 20)[:, None], np.arange(20)[:, None] % 5 == 0
     y = 3 * x[:, 0] + 0.5 * torch.from_numpy(held[:, 0])
     trained = search(
-        Line, Task(lambda rows: (x[rows],), y, held), IsnSettings(learning_rate=(1e-6, 0.3)), 400, 0
+        Line,
+        Task(lambda rows: (x[rows],), y, held),
+        IsnSettings(batch_size=(8,), learning_rate=(1e-6, 0.3)),
+        400,
+        0,
     )
     (kept,) = (point for point in trained.curve if point["kept"])
     assert kept["learning_rate"] == 0.3 and len(trained.curve) == kept["epoch"] + 60
