@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 	$(BIN)/neurolatent-demo demo
 
 test: $(VENV)/installed
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

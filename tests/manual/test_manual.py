@@ -41,7 +41,6 @@ def tutorial(tmp_path_factory):
     return folder / "results"
 
 
-@pytest.mark.xdist_group("tutorial")
 def test_the_tutorial_finds_the_planted_atrophy(tutorial):
     [path] = (tutorial / "group" / "isn-mmse").glob("*desc-networks_statmap.nii.gz")
     networks = nib.load(path)
@@ -51,12 +50,10 @@ def test_the_tutorial_finds_the_planted_atrophy(tutorial):
     assert read_back(tutorial / "group" / "demc-three" / "clusters.tsv")["cluster"].max() == 3
 
 
-@pytest.mark.xdist_group("tutorial")
 def test_the_tutorials_outputs_are_valid_bids(tutorial, tmp_path):
     assert validator_errors(tutorial, tmp_path) == []
 
 
-@pytest.mark.xdist_group("tutorial")
 def test_a_rerun_redoes_only_what_a_setting_changes(tutorial, neurolatent):
     bids_dir, before = tutorial.parent / "demo" / "bids", finished_steps(tutorial)
     assert neurolatent(bids_dir, tutorial, "participant") == 0

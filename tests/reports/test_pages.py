@@ -15,8 +15,6 @@ from bidsapp.simulate.networks import plant_networks
 from bidsapp.spatial.images import Volume
 from tests.support import add_phantom
 
-pytestmark = pytest.mark.xdist_group("pages")
-
 TARGET, LEVEL, FORMULA = "<script>alert(1)</script> $x^$", "</td><img src=x onerror=alert(1)>", "=1+1"
 
 
