@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
@@ -32,6 +32,11 @@ class PoolPlugin(MultiProcPlugin):
 
     def _async_callback(self, _future: Any) -> None:
         """`_get_result` asks the future itself, which also knows when a worker has died."""
+
+    def _send_procs_to_workers(self, updatehash: bool = False, graph: Any = None) -> None:
+        """Then sleep until a step ends: polling would take a tenth of a core, and still be late."""
+        super()._send_procs_to_workers(updatehash, graph)
+        wait([self._task_obj[task] for task, _ in self.pending_tasks], return_when=FIRST_COMPLETED)
 
     def _get_result(self, taskid: int) -> Any:
         future = self._task_obj[taskid]
