@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from nibabel.processing import fwhm2sigma
-from scipy import linalg, stats
+from scipy import linalg
 
 from bidsapp.errors import DataError
 from bidsapp.func.series import layout, read_volumes
@@ -32,7 +32,7 @@ def brain_voxels(series: Grid) -> Volume:
     return Volume(resample(mask, grid).data > 0.5, grid.affine)
 
 
-def read_voxels(path: Path, mask: Volume, fwhm: float) -> np.ndarray:
+def read_inside(path: Path, mask: Volume, fwhm: float) -> np.ndarray:
     """Shape (t, n): a clean series, smoothed, at the mask's voxels; zero at those that it does not cover."""
     from bidsapp.spatial.sampling import blur, grid_points, sample_unit, tensor, to_unit_cube, transformed
 
@@ -77,6 +77,7 @@ def group_basis(people: Iterable[np.ndarray], order: int) -> tuple[np.ndarray, n
 
 def independent_maps(basis: np.ndarray, order: int, seed: int) -> np.ndarray:
     """Shape (order, n): spatial ICA of a basis (k, n), as z maps with the long tail up, strongest first."""
+    from scipy.stats import skew
     from sklearn.decomposition import FastICA
 
     leading = _leading_rows(basis - basis.mean(axis=1, keepdims=True), order).astype(float)
@@ -87,7 +88,7 @@ def independent_maps(basis: np.ndarray, order: int, seed: int) -> np.ndarray:
     seeds = np.random.SeedSequence(seed).generate_state(_STARTS)
     fits = (FastICA(whiten=False, random_state=int(s)).fit_transform(white).T for s in seeds)
     maps = max(fits, key=_negentropy)
-    maps = maps * np.where(stats.skew(maps, axis=1) < 0, -1, 1)[:, None]
+    maps = maps * np.where(skew(maps, axis=1) < 0, -1, 1)[:, None]
     return maps[np.argsort(-np.linalg.norm(maps @ leading.T, axis=1))].astype(np.float32)
 
 

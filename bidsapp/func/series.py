@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, igzip_lib
 from nibabel import orientations
 
 from bidsapp.errors import DataError
 from bidsapp.spatial.grids import Grid, resample
-from bidsapp.spatial.images import Volume, open_image, reading, writing
+from bidsapp.spatial.images import Volume, open_image, unzipped, writing
 
 _SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _REPETITION_TIMES = (0.05, 20.0)
@@ -41,7 +39,7 @@ def read_volumes(path: Path) -> Iterator[np.ndarray]:
     grid, count = layout(path)
     stored: Any = open_image(path).dataobj
     previous = np.zeros(grid.shape, np.float32, order="F")
-    with reading(path), _opened(path) as stream:
+    with unzipped(path) as stream:
         stream.read(stored.offset)
         for _ in range(count):
             raw = np.frombuffer(stream.read(previous.size * stored.dtype.itemsize), stored.dtype)
@@ -52,7 +50,6 @@ def read_volumes(path: Path) -> Iterator[np.ndarray]:
                 volume if np.isfinite(volume).all() else np.where(np.isfinite(volume), volume, previous)
             )
             yield previous
-        stream.read(1)  # At its end, gzip checks the whole file's sum.
 
 
 def read_upright(path: Path) -> tuple[Grid, Iterator[np.ndarray]]:
@@ -107,13 +104,3 @@ def repetition_time(path: Path, stated: Any) -> float:
         f"{path.name} needs a RepetitionTime in its JSON sidecar, in seconds "
         f"from {least:g} to {most:g}; {found}."
     )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    """Unzipping is most of the work on a preprocessed run, and ISA-L does it faster than zlib."""
-    try:
-        with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            yield stream
-    except igzip_lib.IsalError as error:  # type: ignore[misc]
-        raise OSError(error) from error

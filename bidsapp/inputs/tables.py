@@ -96,7 +96,7 @@ def _read_text(path: Path, stream: IO[str], key: str) -> Table:
     lines = _bounded_lines(path, stream)
     top = list(islice(lines, _HEADER_SEARCH))
     found = []
-    for delimiter in "\t;,":
+    for delimiter in [mark for mark in "\t;," if any(mark in line for line in top)] or "\t":
         rows = [_split(line, delimiter) for line in top]
         if (start := _header_position(rows, key)) is not None:
             found.append((len(rows[start]), start, delimiter))

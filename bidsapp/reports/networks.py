@@ -14,7 +14,7 @@ from bidsapp.reports.pages import cell
 from bidsapp.reports.results import Result
 from bidsapp.reports.slices import TEMPLATE_BOX, Slices
 from bidsapp.spatial.grids import Grid, resample
-from bidsapp.spatial.images import Volume, open_image
+from bidsapp.spatial.images import Volume, open_image, read_voxels
 from bidsapp.spatial.template import packaged_atlas, template
 
 Z_THRESHOLD = 2
@@ -102,7 +102,7 @@ def _maps(result: Result, tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
 
 def _volumes(result: Result, name: str) -> list[Volume]:
     image = open_image(map_file(result.folder, result.summary["space"], name))
-    data = np.asarray(image.dataobj, np.float32).reshape(*image.shape[:3], -1, order="F")
+    data = read_voxels(image).reshape(*image.shape[:3], -1, order="F")
     return [Volume(volume, image.affine) for volume in np.moveaxis(data, -1, 0)]
 
 

@@ -16,7 +16,7 @@ from bidsapp.reports import connectomes
 from bidsapp.reports.figures import BLUE, RED, YELLOW, Gallery, journal_style
 from bidsapp.reports.pages import write_page
 from bidsapp.reports.slices import Slices
-from bidsapp.spatial.images import Volume, load_volume, open_image, reading
+from bidsapp.spatial.images import Volume, load_volume, open_image, read_voxels
 from bidsapp.spatial.template import SPACE, template
 from bidsapp.visits import Visit, natural_order
 
@@ -99,5 +99,4 @@ def _against_template(image: Path) -> Any:
 def _unscaled(path: Path) -> Volume:
     """The bytes as stored: enough for a picture, and a quarter of the work at a scan's own resolution."""
     image = open_image(path)
-    with reading(path):
-        return Volume(image.dataobj.get_unscaled(), image.affine)  # type: ignore[attr-defined]
+    return Volume(read_voxels(image, scaled=False), image.affine)

@@ -6,11 +6,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+from isal import igzip, igzip_lib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 
@@ -24,7 +24,10 @@ MAX_VALUES = 2**32
 
 _MM_CODE = 2
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
-_UNREADABLE = (OSError, EOFError, ValueError, OverflowError, zlib.error, ImageFileError, HeaderDataError)
+_UNREADABLE: tuple[Any, ...] = (
+    *(OSError, EOFError, ValueError, OverflowError),
+    *(zlib.error, igzip_lib.IsalError, ImageFileError, HeaderDataError),
+)
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +52,17 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def unzipped(path: Path) -> Iterator[IO[bytes]]:
+    """A stream from an image's file, through ISA-L, which is several times as fast as nibabel's gzip."""
+    zipped = path.suffix.lower() in (".gz", ".mgz")
+    with reading(path), igzip.open(path) if zipped else path.open("rb") as stream:
+        yield stream
+        stream.read(1)  # At its end, gzip checks the whole file's sum.
+
+
+@contextmanager
 def writing(path: Path) -> Iterator[Any]:
-    """A stream to an image's file. ISA-L compresses several times as fast as nibabel's own gzip."""
+    """A stream to an image's file, through ISA-L likewise."""
     with (
         atomic(path) as temporary,
         temporary.open("wb") as file,
@@ -60,7 +72,7 @@ def writing(path: Path) -> Iterator[Any]:
 
 
 def open_image(path: Path) -> nib.Nifti2Image:
-    """An image of three or more axes with its voxels still on disk; read them inside `reading(path)`.
+    """An image of three or more axes with its voxels still on disk; `read_voxels` reads them.
 
     Its affine is in mm. Of the file's header it keeps the step and the unit of the fourth axis.
     """
@@ -69,7 +81,9 @@ def open_image(path: Path) -> nib.Nifti2Image:
         raise MissingInputError(f"{path.name} does not exist.{hint}")
     with reading(path):
         stored = nib.load(path, mmap=False)
-        if not isinstance(stored, SpatialImage) or stored.get_data_dtype().kind not in "iuf":
+        if not isinstance(stored, nib.AnalyzeImage | nib.MGHImage) or path.suffix in (".bz2", ".zst"):
+            raise DataError(f"{path.name} is not a NIfTI, Analyze or MGH volume, plain or gzipped.")
+        if stored.get_data_dtype().kind not in "iuf":
             raise DataError(f"{path.name} does not hold one real number for each voxel.")
         _check_shape(path, stored.shape)
         image = nib.Nifti2Image(stored.dataobj, _affine_in_mm(path, stored))
@@ -78,13 +92,19 @@ def open_image(path: Path) -> nib.Nifti2Image:
     return image
 
 
+def read_voxels(image: nib.Nifti2Image, scaled: bool = True) -> np.ndarray:
+    """All that an image from `open_image` holds, as float32; or else the numbers as they are stored."""
+    proxy: Any = image.dataobj.copy()  # type: ignore[attr-defined]
+    with unzipped(Path(proxy.file_like)) as proxy.file_like:
+        return np.asarray(proxy, np.float32) if scaled else proxy.get_unscaled()
+
+
 def load_volume(path: Path) -> Volume:
     """Read a 3D image as float32, with zero in place of values that are not finite."""
     image = open_image(path)
     if math.prod(image.shape[3:]) != 1:
         raise DataError(f"{path.name} has shape {image.shape}, where one 3D volume is needed.")
-    with reading(path):
-        data = np.asarray(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
+    data = read_voxels(image).reshape(image.shape[:3])
     data[~np.isfinite(data)] = 0
     return Volume(data, image.affine)
 

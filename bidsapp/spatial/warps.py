@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bidsapp.errors import DataError
 from bidsapp.spatial.grids import Grid
-from bidsapp.spatial.images import Volume, as_nifti, open_image, reading, writing
+from bidsapp.spatial.images import Volume, as_nifti, open_image, read_voxels, writing
 from bidsapp.spatial.sampling import grid_points, regrid, sample, tensor
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
@@ -82,5 +82,4 @@ def read_warp(path: Path) -> Warp:
     image = open_image(path)
     if image.shape[3:] != (1, 3):
         raise DataError(f"{path.name} has shape {image.shape}; a displacement field has (x, y, z, 1, 3).")
-    with reading(path):
-        return Warp(np.asarray(image.dataobj, np.float32)[:, :, :, 0] * _RAS_TO_LPS, image.affine)
+    return Warp(read_voxels(image)[:, :, :, 0] * _RAS_TO_LPS, image.affine)

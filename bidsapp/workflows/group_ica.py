@@ -96,7 +96,7 @@ def fit_components(series: Sequence[Path], order: int, fwhm: float, seed: int, p
     from sklearn.exceptions import ConvergenceWarning
 
     mask = ica.brain_voxels(layout(series[0])[0])
-    people = (ica.equalise_noise(ica.read_voxels(one, mask, fwhm)) for one in series)
+    people = (ica.equalise_noise(ica.read_inside(one, mask, fwhm)) for one in series)
     basis, share = ica.group_basis(people, order)
     common = share >= ica.MIN_SHARE_OF_PEOPLE
     if common.sum() < 10 * order:
@@ -117,7 +117,7 @@ def fit_components(series: Sequence[Path], order: int, fwhm: float, seed: int, p
 def regress_components(series: Path, components: Path, signals: Path, path: Path) -> dict[str, Any]:
     described, volumes = read_json(sidecar(components)), np.stack(list(read_volumes(components)))
     mask = Volume(np.asarray(volumes.any(axis=0)), layout(components)[0].affine)
-    voxels = ica.equalise_noise(ica.read_voxels(series, mask, described["FWHM"]))
+    voxels = ica.equalise_noise(ica.read_inside(series, mask, described["FWHM"]))
     courses = standardise(ica.dual_regression(voxels, volumes[:, mask.data]))
     write_table(signals, pd.DataFrame(courses, columns=described["Components"]), names.TIMESERIES_COLUMNS)
     matrix = pd.DataFrame(correlate([courses]), columns=described["Components"])

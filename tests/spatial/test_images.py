@@ -124,6 +124,19 @@ def test_a_file_cut_anywhere_is_named(tmp_path, kept):
         load_volume(path)
 
 
+def test_a_changed_byte_that_still_unzips_is_noticed(tmp_path):
+    content = bytearray(gzip.compress(nib.Nifti1Image(np.ones((9, 9, 9)), np.eye(4)).to_bytes(), 0))
+    content[-100] ^= 1
+    (tmp_path / "scan.nii.gz").write_bytes(content)
+    with pytest.raises(DataError, match="damaged"):
+        load_volume(tmp_path / "scan.nii.gz")
+
+
+def test_another_compression_is_refused(tmp_path):
+    with pytest.raises(DataError, match="plain or gzipped"):
+        load_volume(saved(nib.Nifti1Image(np.ones((9, 9, 9)), np.eye(4)), tmp_path, "scan.nii.bz2"))
+
+
 def test_a_link_that_was_not_fetched(tmp_path):
     (tmp_path / "scan.nii.gz").symlink_to(tmp_path / "annex")
     with pytest.raises(MissingInputError, match="not been fetched"):
