@@ -24,7 +24,7 @@ _NEIGHBOURHOOD = 1.5
 """A Gaussian's sigma, in mm."""
 _PEAK_WIDTH = 0.15
 """Grey matter's intensity is the peak of its histogram, smoothed by this share of white matter less CSF."""
-_DARKEST, _DARKEST_Z = 0.02, 2.0
+_DARKEST, _DARKEST_Z = 0.05, 1.6
 """A low quantile, and how many standard deviations under its mean a Gaussian has it."""
 
 
