@@ -4,5 +4,5 @@ from benchmarks.harness import run_targets
 run_targets(
     "app",
     *(running.start_up, running.demo, running.ixi, running.pages, running.table_faults),
-    *(growth.derivatives, growth.networks, growth.subtypes),
+    *(growth.derivatives, growth.networks, growth.subtypes, growth.large_page),
 )

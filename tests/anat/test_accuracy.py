@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
 
 from bidsapp.anat.bias import fit_log_bias
 from bidsapp.anat.mixture import CSF, GM, WM, Intensities, tissue_shares
@@ -118,15 +117,12 @@ def test_wrong_atrophy_is_refused(atrophy, message):
         atrophy_map(atrophy)
 
 
-def test_the_intensity_of_csf_does_not_follow_the_size_of_the_ventricles(head):
+@pytest.mark.parametrize("most_filled", [0, 0.8])
+def test_the_intensity_of_csf_is_found_when_most_of_its_voxels_hold_tissue_too(head, most_filled):
     grey, white, fluid = (head.tissues[name].data for name in ("GM", "WM", "CSF"))
-    mask, noise = grey + white + fluid > 0.5, np.random.default_rng(0).normal(0, 0.02, grey.shape)
-    cores = ndimage.binary_erosion(fluid > 0.9)
-    found = []
-    for shrinkage in (0, 0.4):
-        filled = shrinkage * fluid * ~cores
-        scan = 0.7 * (grey + filled) + white + 0.3 * (fluid - filled) + noise
-        found.append(
-            segment(head.t1w._replace(data=scan.astype(np.float32)), mask, head.from_template).means[CSF]
-        )
-    assert found == pytest.approx([0.3, 0.3], abs=0.05)
+    generator = np.random.default_rng(0)
+    filled = fluid * generator.uniform(-0.2, most_filled, grey.shape).clip(min=0)
+    scan = 0.7 * (grey + filled) + white + 0.3 * (fluid - filled) + generator.normal(0, 0.02, grey.shape)
+    t1w = head.t1w._replace(data=scan.astype(np.float32))
+    found = segment(t1w, grey + white + fluid > 0.5, head.from_template)
+    assert found.means[CSF] == pytest.approx(0.3, abs=0.05)
