@@ -27,13 +27,6 @@ def assign_folds(
     return fold_of[members]
 
 
-def subsample(family: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
-    """The positions of the people in a random `fraction` of the families."""
-    families = np.unique(family)
-    chosen = rng.choice(families, max(1, round(fraction * len(families))), replace=False)
-    return np.flatnonzero(np.isin(family, chosen))
-
-
 def bootstrap_weights(family: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """Shape (draws, people): how often each person is drawn when families are drawn with replacement."""
     families, members = np.unique(family, return_inverse=True)

@@ -32,7 +32,6 @@ def test_folds_share_out_a_rare_class(rng):
 
 @given(families, generators)
 def test_resamples_keep_families_whole(family, rng):
-    assert together(np.isin(np.arange(len(family)), splits.subsample(family, 0.5, rng)), family)
     assert together(splits.bootstrap_weights(family, 1, rng)[0], family)
     assert sorted(family[splits.one_per_family(family, rng)]) == sorted(set(family))
 
