@@ -103,7 +103,7 @@ SAME = {
     huge_intensities_with_a_spike: (0.999, 0.003),
     standardised: (0.995, 0.01),
     a_few_voxels_missing: (0.995, 0.005),
-    head_oblique_in_its_view: (0.99, 0.015),
+    head_oblique_in_its_view: (0.99, 0.02),  # Resampling 3.5 mm voxels also blurs them.
     skull_stripped: (0.99, 0.015),
     defaced: (0.99, 0.01),
     long_neck: (0.99, 0.01),
