@@ -30,6 +30,8 @@ def embedding(clusters: pd.DataFrame, supported: bool) -> Figure:
             style = cluster_style(cluster, supported) | {"label": f"Cluster {cluster} (n = {len(own)})"}
             axes.scatter(own[f"{view}_x"], own[f"{view}_y"], size, alpha=0.7, linewidths=0, **style)
         axes.set(xlabel=label.format(1), ylabel=label.format(2))
+    if clusters.filter(like="probability_").shape[1] == 2:  # Two clusters have one discriminant axis.
+        figure.axes[0].set_ylabel("Leading other component (SD)")
     figure.legend(
         *axes.get_legend_handles_labels(), loc="outside right center", markerscale=(24 / size) ** 0.5
     )

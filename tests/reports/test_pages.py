@@ -99,6 +99,8 @@ def test_the_methods_describe_what_ran(study):
         "came from SPM",
         "smoothed by 12 mm",
         "without refitting",
+        "They entered no fit",
+        f"only {FORMULA} entered the fit",
     ):
         assert part in text
     for part in ("deepbet", "AlexNet", "Relatives", "BOLD"):
