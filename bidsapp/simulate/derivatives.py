@@ -13,7 +13,7 @@ from bidsapp.func.series import write_series
 from bidsapp.outputs.images import write_volume
 from bidsapp.simulate.bold import network_signals, wander
 from bidsapp.spatial.grids import Grid, resample
-from bidsapp.spatial.images import Volume
+from bidsapp.spatial.images import Volume, writing
 from bidsapp.spatial.template import SPACE, Atlas, packaged_atlas, template
 from bidsapp.visits import Visit
 
@@ -31,8 +31,8 @@ def template_grid(voxel_size: float) -> Grid:
 def write_spm_map(path: Path, volume: Volume, description: str = "Jac. sc. warped tissue class 1") -> None:
     image = nib.Nifti1Image(volume.data, volume.affine)
     image.header["descrip"] = description
-    with atomic(path) as temporary:
-        image.to_filename(temporary)
+    with writing(path) as stream:
+        image.to_stream(stream)
 
 
 def write_cat12_report(path: Path, head_size: float, mark: float = 2.0) -> None:
