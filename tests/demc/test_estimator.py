@@ -56,7 +56,7 @@ def test_a_saved_model_gives_the_same_and_holds_nobody(options, tmp_path):
     assert not any(151 in array.shape for array in load_model(tmp_path, "demc")[1].values())
 
 
-@settings(max_examples=10)
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.integers(30, 60), st.lists(st.integers(1, 25), min_size=1, max_size=3))
 def test_any_small_messy_cohort_gets_probabilities_and_a_verdict(seed, n_people, widths):
     rng = np.random.default_rng(seed)
