@@ -49,7 +49,7 @@ class Result:
     def clinical_note(self) -> str:
         """Whether the clinical columns had another part too, such as the target's."""
         people = self.settings.people
-        harmonised = [people.site.replace("auto", "site"), *self.cohort["preserved"]]
+        harmonised = ["site" if people.site == "auto" else people.site, *self.cohort["preserved"]]
         used = [*people.target, *people.covariates, *(harmonised if self.cohort["n_sites"] > 1 else ())]
         if both := [name for name in people.clinical if name.casefold() in map(str.casefold, used)]:
             return f"Of these, only {', '.join(both)} entered the fit, and so gave no independent evidence."
